@@ -1,0 +1,1 @@
+"""The `meshgen` command: parse, call a stage, report."""

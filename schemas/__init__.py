@@ -1,0 +1,1 @@
+"""The artifact formats: JSON Schemas, typed records, reading and writing."""

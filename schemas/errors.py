@@ -1,0 +1,9 @@
+"""Failures that are the user's to fix. Each message is one line that names the cause."""
+
+
+class MeshgenError(Exception):
+    """Bad input or a failed stage. The command exits with 1."""
+
+
+class UsageError(MeshgenError):
+    """A wrong call. The command exits with 2."""

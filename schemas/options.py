@@ -1,0 +1,86 @@
+"""Each stage's options, with their defaults and limits. Artifacts record them. Cheap to import, for `--help`."""
+
+import re
+from dataclasses import dataclass
+
+from schemas.errors import UsageError
+
+PROFILES = ("compact",)
+MAX_PICTURE_PIXELS = 250_000_000
+MAX_MESH_FACES = 5_000_000
+
+
+def _within(option: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise UsageError(f"--{option} must be from {low:,} to {high:,}, not {value:,}")
+
+
+@dataclass(frozen=True)
+class Run:
+    """Options of every stage that computes."""
+
+    seed: int = 0
+    profile: str = "compact"
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        _within("seed", self.seed, 0, 2**53)  # JSON readers keep integers exact up to here
+        if self.profile not in PROFILES:
+            raise UsageError(f"--profile must be {' or '.join(PROFILES)}, not {self.profile!r}")
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", self.device):
+            raise UsageError(f"--device must be auto, cpu, mps, cuda or cuda:N, not {self.device!r}")
+
+
+@dataclass(frozen=True)
+class ShapeOptions:
+    faces: int = 20_000  # at most
+    steps: int | None = None  # None takes the profile's
+    guidance: float | None = None
+
+    def __post_init__(self) -> None:
+        _within("faces", self.faces, 100, 1_000_000)
+        _within("steps", self.steps, 1, 1000)
+        _within("guidance", self.guidance, 0, 20)
+
+
+@dataclass(frozen=True)
+class CameraOptions:
+    """What the user knows of the picture's camera, in degrees. The rest is fitted."""
+
+    azimuth: float | None = None
+    elevation: float | None = None
+    roll: float | None = None
+    fov: float | None = None
+
+    def __post_init__(self) -> None:
+        _within("azimuth", self.azimuth, -360, 360)
+        _within("elevation", self.elevation, -90, 90)
+        _within("roll", self.roll, -180, 180)
+        _within("fov", self.fov, 1, 120)
+
+
+@dataclass(frozen=True)
+class MaterialOptions:
+    """Values for the whole surface, in place of the estimates."""
+
+    metallic: float | None = None
+    roughness: float | None = None
+
+    def __post_init__(self) -> None:
+        _within("metallic", self.metallic, 0, 1)
+        _within("roughness", self.roughness, 0, 1)
+
+
+@dataclass(frozen=True)
+class BakeOptions:
+    texture_size: int = 1024
+
+    def __post_init__(self) -> None:
+        _within("texture-size", self.texture_size, 64, 8192)
+
+
+@dataclass(frozen=True)
+class TextureOptions:
+    camera: CameraOptions = CameraOptions()
+    materials: MaterialOptions = MaterialOptions()
+    bake: BakeOptions = BakeOptions()

@@ -1,0 +1,1 @@
+"""The pipeline, as typed functions over the records in `schemas`."""

@@ -1,0 +1,15 @@
+"""Choosing the torch device."""
+
+import torch
+
+from schemas.errors import MeshgenError
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` is CUDA, else MPS, else the CPU. `name` is otherwise `cpu`, `mps`, `cuda` or `cuda:N`."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if kind != "cpu" and int(index or 0) >= getattr(torch, kind).device_count():
+        raise MeshgenError(f"this machine has no {name} device that PyTorch can use; try --device cpu")
+    return torch.device(name)

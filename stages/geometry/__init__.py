@@ -1,0 +1,1 @@
+"""Mesh and picture files, cameras, rasteriser, shading, isosurface and unwrapping."""

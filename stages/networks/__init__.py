@@ -1,0 +1,1 @@
+"""Modules, profiles and their weights."""

@@ -1,0 +1,86 @@
+"""DINOv2, the picture encoder. The tests hold it equal to transformers' class, which takes seconds to import."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from stages.networks.attention import attend
+from stages.networks.checkpoints import Checkpoint, load
+
+PATCH = 14
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+HUB_NAMES = {
+    "embeddings.cls_token": "class_token",
+    "embeddings.mask_token": "mask_token",
+    "embeddings.position_embeddings": "positions",
+    "embeddings.patch_embeddings.projection": "embed",
+    "encoder.layer": "layers",
+    "attention.attention.": "",
+    "attention.output.dense": "out",
+    "layer_scale1.lambda1": "scale1",
+    "layer_scale2.lambda1": "scale2",
+    "mlp.": "",
+    "layernorm": "norm",
+}
+
+
+@dataclass(frozen=True)
+class DinoConfig:
+    width: int = 384
+    depth: int = 12
+    heads: int = 6
+    grid: int = 37  # side of the stored position table
+
+
+class DinoLayer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm1, self.norm2 = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+        self.fc1, self.fc2 = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.scale1, self.scale2 = nn.Parameter(torch.ones(width)), nn.Parameter(torch.ones(width))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        normed = self.norm1(tokens)
+        attended = attend(self.query(normed), self.key(normed), self.value(normed), self.heads)
+        tokens = tokens + self.scale1 * self.out(attended)
+        return tokens + self.scale2 * self.fc2(F.gelu(self.fc1(self.norm2(tokens))))
+
+
+class Dino(nn.Module):
+    def __init__(self, config: DinoConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.class_token = nn.Parameter(torch.zeros(1, 1, config.width))
+        self.mask_token = nn.Parameter(torch.zeros(1, config.width))  # in the checkpoint; only pre-training used it
+        self.positions = nn.Parameter(torch.zeros(1, 1 + config.grid**2, config.width))
+        self.embed = nn.Conv2d(3, config.width, PATCH, PATCH)
+        self.layers = nn.ModuleList(DinoLayer(config.width, config.heads) for _ in range(config.depth))
+        self.norm = nn.LayerNorm(config.width, 1e-6)
+
+    def forward(self, rgb: Tensor) -> list[Tensor]:
+        """[B, 3, H, W] sRGB in [0, 1] -> each layer's [B, 1 + H/14 * W/14, D] tokens, the last one normalised."""
+        mean, std = (rgb.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
+        patches = self.embed((rgb - mean) / std)
+        table = self.positions[:, 1:].mT.unflatten(2, (self.config.grid, self.config.grid))
+        patches = patches + F.interpolate(table, patches.shape[2:], mode="bicubic")
+        first = (self.class_token + self.positions[:, :1]).expand(len(rgb), 1, -1)
+        states = [torch.cat([first, patches.flatten(2).mT], 1)]
+        for layer in self.layers:
+            states.append(layer(states[-1]))
+        return [*states[1:-1], self.norm(states[-1])]
+
+
+SMALL = Checkpoint(
+    "model.safetensors", "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", renames=HUB_NAMES
+)
+
+
+@cache
+def dino_small(device: torch.device) -> Dino:
+    """Loaded once, for both the cut-out and the shape."""
+    return load(lambda: Dino(DinoConfig()), SMALL, device)

@@ -1,0 +1,1 @@
+"""Mesh and picture to PBR maps (paper, section 3.3)."""
