@@ -1,0 +1,156 @@
+"""Writing binary glTF 2.0. The same parts always give the same bytes."""
+
+import json
+import struct
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from schemas.mesh import Material, Mesh, Part
+from schemas.mesh_arrays import unit_normals
+from schemas.mesh_checks import BadMesh, check_mesh
+from schemas.png import encode_png
+
+Json = dict[str, Any]
+
+PNG_LEVEL = 3
+_COMPONENT_TYPES = {"<u2": 5123, "<u4": 5125, "<f4": 5126}
+_VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
+_LINEAR, _LINEAR_MIPMAP_LINEAR = 9729, 9987
+
+
+def encode_glb(parts: list[Part]) -> bytes:
+    """A node for each part that has faces. glTF allows no map without UVs, and no normal map without normals."""
+    builder = _Builder()
+    for part in parts:
+        if len(part.mesh.faces):
+            builder.add_part(part)
+    if not builder.lists:
+        raise BadMesh("there are no triangles to write")
+    return builder.encode()
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.lists: dict[str, list[Json]] = defaultdict(list)
+        self.binary = bytearray()
+        self.shared: dict[tuple[str, str], int] = {}
+        self.image_by_identity: dict[int, int] = {}
+        self.image_by_content: dict[bytes, int] = {}
+
+    def add_part(self, part: Part) -> None:
+        mesh = part.mesh
+        check_mesh(mesh)
+        normals = unit_normals(mesh.normals)
+        attributes = {"POSITION": mesh.vertices, "NORMAL": normals, "TEXCOORD_0": mesh.uv}
+        if part.colors is not None:
+            attributes["COLOR_0"] = np.nan_to_num(part.colors).clip(0, 1)
+        if part.material.normal is not None and mesh.uv is not None and normals is not None:
+            attributes["TANGENT"] = _tangents(mesh, mesh.uv, normals)
+        index_type = "<u2" if len(mesh.vertices) <= 0xFFFF else "<u4"  # the index 0xFFFF is reserved
+        primitive = {
+            "attributes": {
+                name: self._accessor(rows.astype("<f4"), _VERTEX_BUFFER, bounds=name == "POSITION")
+                for name, rows in attributes.items()
+                if rows is not None
+            },
+            "indices": self._accessor(mesh.faces.astype(index_type).ravel(), _INDEX_BUFFER),
+            "material": self._material(part.material, mesh.uv is not None, "TANGENT" in attributes),
+        }
+        index = self._add("meshes", {"name": part.name, "primitives": [primitive]})
+        self._add("nodes", {"name": part.name, "mesh": index})
+
+    def encode(self) -> bytes:
+        document = {
+            "asset": {"version": "2.0", "generator": "meshgen"},
+            "scene": 0,
+            "scenes": [{"nodes": list(range(len(self.lists["nodes"])))}],
+            **self.lists,
+            "buffers": [{"byteLength": len(self.binary)}],
+        }
+        text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
+        text += b" " * (-len(text) % 4)
+        header = struct.pack("<4sIII4s", b"glTF", 2, 28 + len(text) + len(self.binary), len(text), b"JSON")
+        return b"".join([header, text, struct.pack("<I4s", len(self.binary), b"BIN\0"), self.binary])
+
+    def _add(self, kind: str, item: Json) -> int:
+        self.lists[kind].append(item)
+        return len(self.lists[kind]) - 1
+
+    def _add_once(self, kind: str, item: Json) -> int:
+        key = kind, json.dumps(item)
+        if key not in self.shared:
+            self.shared[key] = self._add(kind, item)
+        return self.shared[key]
+
+    def _view(self, content: bytes, target: int | None = None) -> int:
+        view = {"buffer": 0, "byteOffset": len(self.binary), "byteLength": len(content)}
+        self.binary += content + bytes(-len(content) % 4)
+        return self._add("bufferViews", view if target is None else view | {"target": target})
+
+    def _accessor(self, rows: np.ndarray, target: int, bounds: bool = False) -> int:
+        accessor = {
+            "bufferView": self._view(rows.tobytes(), target),
+            "componentType": _COMPONENT_TYPES[rows.dtype.str],
+            "count": len(rows),
+            "type": "SCALAR" if rows.ndim == 1 else f"VEC{rows.shape[1]}",
+        }
+        if bounds:
+            accessor |= {"min": rows.min(0).tolist(), "max": rows.max(0).tolist()}
+        return self._add("accessors", accessor)
+
+    def _image(self, pixels: np.ndarray) -> int:
+        if id(pixels) not in self.image_by_identity:
+            png = encode_png(pixels, PNG_LEVEL)
+            if png not in self.image_by_content:
+                image = {"bufferView": self._view(png), "mimeType": "image/png"}
+                self.image_by_content[png] = self._add("images", image)
+            self.image_by_identity[id(pixels)] = self.image_by_content[png]
+        return self.image_by_identity[id(pixels)]
+
+    def _material(self, material: Material, has_uv: bool, has_tangents: bool) -> int:
+        def texture(slot: str, pixels: np.ndarray | None, **settings: float) -> Json:
+            if pixels is None or not has_uv:
+                return {}
+            wrap_u, wrap_v = material.wrap
+            sampler = {"magFilter": _LINEAR, "minFilter": _LINEAR_MIPMAP_LINEAR, "wrapS": wrap_u, "wrapT": wrap_v}
+            item = {"source": self._image(pixels), "sampler": self._add_once("samplers", sampler)}
+            return {slot: {"index": self._add_once("textures", item), **settings}}
+
+        item = {
+            "pbrMetallicRoughness": {
+                "baseColorFactor": [_fraction(value) for value in material.base_color_factor],
+                "metallicFactor": _fraction(material.metallic_factor),
+                "roughnessFactor": _fraction(material.roughness_factor),
+                **texture("baseColorTexture", material.base_color),
+                **texture("metallicRoughnessTexture", material.metallic_roughness),
+            },
+            **texture("normalTexture", material.normal if has_tangents else None, scale=float(material.normal_scale)),
+            **texture("occlusionTexture", material.occlusion, strength=_fraction(material.occlusion_strength)),
+            **texture("emissiveTexture", material.emissive),
+            "emissiveFactor": [_fraction(value) for value in material.emissive_factor],
+            "alphaMode": material.alpha_mode,
+            **({"alphaCutoff": float(material.alpha_cutoff)} if material.alpha_mode == "MASK" else {}),
+            "doubleSided": bool(material.double_sided),
+        }
+        return self._add_once("materials", item)
+
+
+def _fraction(value: float) -> float:
+    return min(max(float(value), 0.0), 1.0)
+
+
+def _tangents(mesh: Mesh, uv: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """[V, 4]: the direction of growing u, and the sign that makes normal x tangent point to the map's top."""
+    edges = np.diff(mesh.vertices[mesh.faces].astype(np.float64), axis=1)  # [F, 2, 3]
+    du, dv = np.diff(uv[mesh.faces].astype(np.float64), axis=1).transpose(2, 1, 0)[..., None]  # [2, F, 1] each
+    handedness = np.sign(du[0] * dv[1] - du[1] * dv[0])
+    right, down = np.zeros((2, len(uv), 3))
+    np.add.at(right, mesh.faces, ((edges[:, 0] * dv[1] - edges[:, 1] * dv[0]) * handedness)[:, None])
+    np.add.at(down, mesh.faces, ((edges[:, 1] * du[0] - edges[:, 0] * du[1]) * handedness)[:, None])
+    right = np.cross(np.cross(normals, right), normals)
+    any_tangent = np.cross(normals, np.eye(3)[abs(normals).argmin(1)])  # where the UVs have no area
+    right = np.where(right.any(1, keepdims=True), right, any_tangent)
+    right /= np.linalg.norm(right, axis=1, keepdims=True)
+    return np.column_stack([right, np.where((np.cross(normals, right) * down).sum(1) > 0, -1, 1)])

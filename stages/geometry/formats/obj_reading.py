@@ -1,0 +1,100 @@
+"""Reading Wavefront OBJ."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from schemas.maps import to_linear
+from schemas.mesh import Part, plain_material
+from schemas.mesh_checks import BadMesh, check_face_count, check_indices
+from stages.geometry.formats.mtl import Library
+from stages.geometry.formats.polygons import split_vertices, triangulate
+from stages.geometry.formats.text import decode, table
+
+_ABSENT = np.iinfo(np.int64).min
+
+
+def read_obj(path: Path, materials: bool) -> list[Part]:
+    """A part for each run of faces that have the same object and material, and all have UVs or all have none."""
+    text = decode(path.read_bytes()).replace("\\\n", " ")
+    check_face_count(text.count("\nf "))
+    statements, runs = _statements(text)
+    if not statements["f"]:
+        return []
+    vertices, normals = table(statements["v"], 3), table(statements["vn"], 3)
+    uv = table([f"{line} 0" for line in statements["vt"]], 2)  # v is optional
+    colors = _colors(statements["v"])
+    sizes, corners = _faces(statements["f"])
+    triangles = corners[triangulate(vertices, corners[:, 0], sizes)]  # [F, 3 corners, v vt vn]
+    check_indices(corners[corners[:, 1] != _ABSENT, 1], len(uv), "UV")
+    library = Library(path, statements["mtllib"] if materials else [])
+
+    labels = list(runs.values())
+    run_of = np.repeat(np.searchsorted(list(runs), np.arange(len(sizes)), "right") - 1, sizes - 2)
+    has_uv = (triangles[..., 1] != _ABSENT).all(1)
+    starts = np.flatnonzero(np.diff(2 * run_of + has_uv, prepend=-1))
+    parts = []
+    for start, run in zip(starts, np.split(triangles, starts[1:]), strict=True):
+        v, vt, vn = run.reshape(-1, 3).T
+        has_normals = 0 <= vn.min() <= vn.max() < len(normals)
+        mesh, sources = split_vertices(
+            vertices, v, uv[vt] if has_uv[start] else None, normals[vn] if has_normals else None
+        )
+        name, material = labels[run_of[start]]
+        tints = None if colors is None else colors[sources]
+        parts.append(Part(mesh, library.material(material) or plain_material(tints), tints, name))
+    return parts
+
+
+def _statements(text: str) -> tuple[dict[str, list[str]], dict[int, tuple[str, str]]]:
+    """The arguments of each keyword's lines, and the object and material in force from each face number on."""
+    statements: dict[str, list[str]] = defaultdict(list)
+    name, material = "mesh", ""
+    runs = {0: (name, material)}
+    for line in text.replace("\t", " ").split("\n"):
+        keyword, _, rest = line.strip().partition(" ")
+        if keyword in ("o", "usemtl"):
+            before = name, material
+            name, material = (rest.strip() or "mesh", material) if keyword == "o" else (name, rest.strip())
+            if (name, material) != before:
+                runs[len(statements["f"])] = name, material
+            continue
+        if keyword != "mtllib":
+            rest = rest.partition("#")[0]
+        if keyword == "f" and "-" in rest:
+            counts = [len(statements[kind]) for kind in ("v", "vt", "vn")]
+            rest = " ".join(_absolute(corner, counts) for corner in rest.split())
+        statements[keyword].append(rest)
+    return statements, runs
+
+
+def _absolute(corner: str, counts: list[int]) -> str:
+    """A negative index counts back from the latest line of its kind."""
+    fields = zip(corner.split("/"), counts, strict=False)
+    return "/".join(str(count + 1 + int(field)) if field.startswith("-") else field for field, count in fields)
+
+
+def _faces(lines: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """[P] sizes, and [corners, 3] indices from 0 of v, vt and vn."""
+    numbers: dict[str, int] = {}  # most corners recur, and are parsed once
+    sizes, corners = [], []
+    for line in lines:
+        words = line.split()
+        if len(words) < 3:
+            raise BadMesh(f"it is damaged or cut short: the face {line.strip()!r} has fewer than three corners")
+        sizes.append(len(words))
+        corners += [numbers.setdefault(word, len(numbers)) for word in words]
+    indices = [int(field) - 1 if field else _ABSENT for word in numbers for field in f"{word}//".split("/")[:3]]
+    return np.array(sizes), np.array(indices, np.int64).reshape(-1, 3)[corners]
+
+
+def _colors(lines: list[str]) -> np.ndarray | None:
+    """Linear colours from `v x y z r g b`, in sRGB up to 1 or 255. A vertex without any is white."""
+    coloured = [index for index, line in enumerate(lines) if len(line.split()) >= 6]
+    if not coloured:
+        return None
+    srgb = table([lines[index] for index in coloured], 6)[:, 3:]
+    colors = np.ones((len(lines), 3), np.float32)
+    colors[coloured] = to_linear(srgb / 255 if srgb.max() >= 2 else srgb)
+    return colors

@@ -1,0 +1,36 @@
+"""Reading a user's mesh file. Position, scale, axes, UVs and the order of the faces stay as the file has them.
+
+trimesh's loaders are used only for 3MF. For the other formats they reorder faces (by material, and by number of
+corners), fill concave polygons as fans, drop UVs that have no material, and accept some files that are cut short.
+"""
+
+from pathlib import Path
+
+from schemas.gltf import read_gltf
+from schemas.mesh import Mesh, Part
+from schemas.mesh_arrays import merged
+from schemas.mesh_checks import BadMesh, reading, usable
+from stages.geometry.formats.obj_reading import read_obj
+from stages.geometry.formats.off import read_off
+from stages.geometry.formats.ply_reading import read_ply
+from stages.geometry.formats.stl import read_stl
+
+_READERS = {".obj": read_obj, ".stl": read_stl, ".ply": read_ply, ".off": read_off}
+FORMATS = (".glb", ".gltf", *_READERS)
+
+
+def read_parts(path: Path, materials: bool = True) -> list[Part]:
+    """The file's parts, in order. Without `materials` no image is read, and a missing one does not matter."""
+    suffix = path.suffix.lower()
+    if suffix in (".glb", ".gltf"):
+        return read_gltf(path, materials)
+    with reading(path):
+        if suffix not in _READERS:
+            kind = f"{suffix} files are" if suffix else "a file without an extension is"
+            raise BadMesh(f"{kind} not supported; convert it to one of {', '.join(FORMATS)}")
+        return usable(_READERS[suffix](path, materials))
+
+
+def read_mesh(path: Path) -> Mesh:
+    """All the parts as one mesh. It has UVs, or normals, only if every part has."""
+    return merged([part.mesh for part in read_parts(path, materials=False)])

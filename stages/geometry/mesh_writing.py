@@ -1,0 +1,42 @@
+"""Writing parts as a mesh file. Every format keeps glTF's frame and the order of the faces."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from schemas.atomic import staged
+from schemas.errors import MeshgenError, UsageError
+from schemas.glb import encode_glb
+from schemas.mesh import Part
+from schemas.mesh_checks import BadMesh, check_mesh
+from stages.geometry.formats.obj_writing import encode_obj
+from stages.geometry.formats.ply_writing import encode_ply
+from stages.geometry.formats.stl import encode_stl
+
+FORMATS = (".glb", ".obj", ".stl", ".ply")
+
+
+def write_parts(parts: list[Part], target: Path) -> list[Path]:
+    """Writes the format that `target`'s suffix names. Returns the target, then an OBJ's material file and maps."""
+    if target.suffix.lower() not in FORMATS:
+        raise UsageError(f"cannot write {target}: the name must end in {', '.join(FORMATS[:-1])} or {FORMATS[-1]}")
+    try:
+        files = _encode([part for part in parts if len(part.mesh.faces)], target)
+    except BadMesh as error:
+        raise MeshgenError(f"cannot write {target}: {error}") from error
+    with ExitStack() as drafts:  # all are drafted first, then put in place in reverse: the target last
+        for path, content in files.items():
+            draft = drafts.enter_context(staged(path))
+            if path.is_dir():
+                raise MeshgenError(f"cannot write {path}: it is a folder")
+            draft.write_bytes(content)
+    return list(files)
+
+
+def _encode(parts: list[Part], target: Path) -> dict[Path, bytes]:
+    if not parts:
+        raise BadMesh("there are no triangles to write")
+    for part in parts:
+        check_mesh(part.mesh)
+    if target.suffix.lower() == ".obj":
+        return encode_obj(parts, target)
+    return {target: {".glb": encode_glb, ".stl": encode_stl, ".ply": encode_ply}[target.suffix.lower()](parts)}
