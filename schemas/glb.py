@@ -14,7 +14,7 @@ from schemas.png import encode_png
 
 Json = dict[str, Any]
 
-PNG_LEVEL = 3
+PNG_LEVEL = 4  # a 1024 px photograph: 0.07 s. Level 1 is 6% larger; level 6 is 4% smaller and takes 0.25 s
 _COMPONENT_TYPES = {"<u2": 5123, "<u4": 5125, "<f4": 5126}
 _VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
 _LINEAR, _LINEAR_MIPMAP_LINEAR = 9729, 9987

@@ -1,4 +1,4 @@
-"""Texture maps as mesh files refer to them: finding, decoding, and the sRGB curve in NumPy."""
+"""Texture maps as mesh files refer to them: finding and decoding them, their origin, and sRGB in NumPy."""
 
 import io
 from pathlib import Path, PureWindowsPath
@@ -35,6 +35,11 @@ def decode_map(content: bytes, name: str) -> np.ndarray:
             return np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise BadMesh(f"its texture {name} cannot be decoded; save it as PNG or JPEG") from error
+
+
+def flip_v(uv: np.ndarray) -> np.ndarray:
+    """Moves the origin of [N, 2] UVs between the top left (glTF) and the bottom left (other formats). float64."""
+    return uv * [1.0, -1.0] + [0.0, 1.0]
 
 
 def to_linear(srgb: np.ndarray) -> np.ndarray:

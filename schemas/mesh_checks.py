@@ -50,6 +50,12 @@ def check_indices(indices: np.ndarray, count: int, of: str = "vertex") -> None:
         raise BadMesh(f"a face refers to a {of} that does not exist (there are {count:,})")
 
 
+def check_precision(vertices: np.ndarray, tolerance: float = 1e-3) -> None:
+    """Surveys give coordinates in the millions, where float32 would round the shape away."""
+    if len(vertices) and abs(vertices.astype(np.float32) - vertices).max() > tolerance * np.ptp(vertices, axis=0).max():
+        raise BadMesh("it is too far from the origin, or too large, for 32-bit coordinates; centre it first")
+
+
 def check_mesh(mesh: Mesh) -> None:
     check_indices(mesh.faces, len(mesh.vertices))
     if not np.isfinite(mesh.vertices).all():

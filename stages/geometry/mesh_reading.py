@@ -1,7 +1,7 @@
 """Reading a user's mesh file. Position, scale, axes, UVs and the order of the faces stay as the file has them.
 
-trimesh's loaders are used only for 3MF. For the other formats they reorder faces (by material, and by number of
-corners), fill concave polygons as fans, drop UVs that have no material, and accept some files that are cut short.
+trimesh's loaders are not used because they reorder faces (by material, and by number of corners), fill concave
+polygons as fans, and accept some files that are cut short.
 """
 
 from pathlib import Path
@@ -10,12 +10,14 @@ from schemas.gltf import read_gltf
 from schemas.mesh import Mesh, Part
 from schemas.mesh_arrays import merged
 from schemas.mesh_checks import BadMesh, reading, usable
+from stages.geometry.formats.dae import read_dae
 from stages.geometry.formats.obj_reading import read_obj
 from stages.geometry.formats.off import read_off
 from stages.geometry.formats.ply_reading import read_ply
 from stages.geometry.formats.stl import read_stl
+from stages.geometry.formats.three_mf import read_3mf
 
-_READERS = {".obj": read_obj, ".stl": read_stl, ".ply": read_ply, ".off": read_off}
+_READERS = {".obj": read_obj, ".stl": read_stl, ".ply": read_ply, ".off": read_off, ".dae": read_dae, ".3mf": read_3mf}
 FORMATS = (".glb", ".gltf", *_READERS)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from schemas.maps import decode_map, find_companion, read_companion
 from schemas.mesh import Material
-from stages.geometry.formats.text import decode
+from stages.geometry.formats.text import decode, split_keyword
 
-_MAP_OPTIONS = re.compile(r"^(?:-(?:o|s|t|mm)(?: +[-+.\de]+(?= )){1,3} +|-[a-z]+ +\S+ +)*")
+_MAP_OPTIONS = re.compile(r"^(?:-(?:o|s|t|mm)(?:\s+[-+.\de]+){1,3}\s+|-[a-z]+\s+\S+\s+)*")
 
 
 class Library:
@@ -35,13 +35,13 @@ class Library:
 
     def _parse(self, file: Path) -> None:
         settings: dict[str, str] = {}
-        for line in decode(file.read_bytes()).replace("\t", " ").split("\n"):
-            keyword, _, rest = line.strip().partition(" ")
-            if keyword.lower() == "newmtl":
+        for line in decode(file.read_bytes()).split("\n"):
+            keyword, rest = split_keyword(line)
+            if keyword == "newmtl":
                 settings = {}
-                self._definitions[rest.strip()] = file.parent, settings
+                self._definitions[rest] = file.parent, settings
             elif rest:
-                settings[keyword.lower()] = rest.strip()
+                settings[keyword] = rest
 
     def _build(self, folder: Path, settings: dict[str, str]) -> Material:
         def image(keyword: str) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """Reading Wavefront OBJ."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -7,32 +8,39 @@ import numpy as np
 
 from schemas.maps import to_linear
 from schemas.mesh import Part, plain_material
-from schemas.mesh_checks import BadMesh, check_face_count, check_indices
+from schemas.mesh_checks import BadMesh, check_face_count, check_indices, check_precision
 from stages.geometry.formats.mtl import Library
 from stages.geometry.formats.polygons import split_vertices, triangulate
-from stages.geometry.formats.text import decode, table
+from stages.geometry.formats.text import decode, split_keyword, table
 
 _ABSENT = np.iinfo(np.int64).min
+_CONTINUED = re.compile(r"(?m)^[ \t]*(?:f|v[tn]?)\b(?:[^#\n]*\\\n)+")  # a comment or a name may end in a Windows path
 
 
 def read_obj(path: Path, materials: bool) -> list[Part]:
     """A part for each run of faces that have the same object and material, and all have UVs or all have none."""
-    text = decode(path.read_bytes()).replace("\\\n", " ")
+    text = decode(path.read_bytes())
+    if "\\\n" in text:
+        text = _CONTINUED.sub(lambda lines: lines[0].replace("\\\n", " "), text)
     check_face_count(text.count("\nf "))
     statements, runs = _statements(text)
     if not statements["f"]:
         return []
     vertices, normals = table(statements["v"], 3), table(statements["vn"], 3)
     uv = table([f"{line} 0" for line in statements["vt"]], 2)  # v is optional
+    check_precision(vertices)
     colors = _colors(statements["v"])
     sizes, corners = _faces(statements["f"])
     triangles = corners[triangulate(vertices, corners[:, 0], sizes)]  # [F, 3 corners, v vt vn]
-    check_indices(corners[corners[:, 1] != _ABSENT, 1], len(uv), "UV")
+    with_uv = (triangles[..., 1] != _ABSENT) & (len(uv) > 0)  # some exporters number UVs that they do not write
+    has_uv = with_uv.all(1)
+    if (with_uv.any(1) != has_uv).any():
+        raise BadMesh("it is damaged or cut short: a face has UVs at only some of its corners")
+    check_indices(triangles[has_uv, :, 1], len(uv), "UV")
     library = Library(path, statements["mtllib"] if materials else [])
 
     labels = list(runs.values())
     run_of = np.repeat(np.searchsorted(list(runs), np.arange(len(sizes)), "right") - 1, sizes - 2)
-    has_uv = (triangles[..., 1] != _ABSENT).all(1)
     starts = np.flatnonzero(np.diff(2 * run_of + has_uv, prepend=-1))
     parts = []
     for start, run in zip(starts, np.split(triangles, starts[1:]), strict=True):
@@ -52,11 +60,11 @@ def _statements(text: str) -> tuple[dict[str, list[str]], dict[int, tuple[str, s
     statements: dict[str, list[str]] = defaultdict(list)
     name, material = "mesh", ""
     runs = {0: (name, material)}
-    for line in text.replace("\t", " ").split("\n"):
-        keyword, _, rest = line.strip().partition(" ")
+    for line in text.split("\n"):
+        keyword, rest = split_keyword(line)
         if keyword in ("o", "usemtl"):
             before = name, material
-            name, material = (rest.strip() or "mesh", material) if keyword == "o" else (name, rest.strip())
+            name, material = (rest or "mesh", material) if keyword == "o" else (name, rest)
             if (name, material) != before:
                 runs[len(statements["f"])] = name, material
             continue

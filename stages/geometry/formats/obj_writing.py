@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from schemas.glb import PNG_LEVEL
-from schemas.maps import to_bytes, to_linear, to_srgb
+from schemas.maps import flip_v, to_bytes, to_linear, to_srgb
 from schemas.mesh import Material, Part
 from schemas.mesh_arrays import unit_normals
 from schemas.png import encode_png
@@ -62,7 +62,7 @@ def _geometry(parts: list[Part], names: dict[Material, str]) -> str:
         else:
             text.append(_lines("v %.9g %.9g %.9g %.5f %.5f %.5f", np.hstack([mesh.vertices, to_srgb(part.colors)])))
         if mesh.uv is not None:
-            text.append(_lines("vt %.9g %.9g", mesh.uv * [1, -1] + [0, 1]))
+            text.append(_lines("vt %.9g %.9g", flip_v(mesh.uv)))
         if normals is not None:
             text.append(_lines("vn %.9g %.9g %.9g", normals))
         present = np.array([True, mesh.uv is not None, normals is not None])

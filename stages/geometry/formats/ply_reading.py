@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from schemas.maps import decode_map, read_companion, to_linear
+from schemas.maps import decode_map, flip_v, read_companion, to_linear
 from schemas.mesh import Material, Mesh, Part, plain_material
 from schemas.mesh_arrays import unit_normals
-from schemas.mesh_checks import BadMesh
+from schemas.mesh_checks import BadMesh, check_precision
 from stages.geometry.formats.ply_elements import Element, parse_ply
-from stages.geometry.formats.polygons import flip_v, split_vertices, triangulate
+from stages.geometry.formats.polygons import split_vertices, triangulate
 
 
 def read_ply(path: Path, materials: bool) -> list[Part]:
@@ -23,6 +23,7 @@ def read_ply(path: Path, materials: bool) -> list[Part]:
     vertices = _columns(vertex, "x y z")
     if vertices is None:
         raise BadMesh("its vertices have no x, y and z")
+    check_precision(vertices)
     key = "vertex_index" if "vertex_index" in face.sizes else "vertex_indices"
     corners, sizes = face.values[key].astype(np.int64), face.sizes[key]
     triangles = triangulate(vertices, corners, sizes)
@@ -34,7 +35,12 @@ def read_ply(path: Path, materials: bool) -> list[Part]:
     if "texcoord" not in face.sizes or (face.sizes["texcoord"] != 2 * sizes).any():
         uv = _columns(vertex, "s t", "u v", "texture_u texture_v", "texture_s texture_t")
         faces = corners[triangles].astype(np.int32)
-        mesh = Mesh(vertices.astype(np.float32), faces, None if uv is None else flip_v(uv), unit_normals(normals))
+        mesh = Mesh(
+            vertices.astype(np.float32),
+            faces,
+            None if uv is None else flip_v(uv).astype(np.float32),
+            unit_normals(normals),
+        )
         return [Part(mesh, textured[0]) if textured and uv is not None else Part(mesh, plain_material(colors), colors)]
 
     uv = face.values["texcoord"].reshape(-1, 2)

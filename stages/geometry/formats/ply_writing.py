@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from schemas.maps import to_bytes, to_linear, to_srgb
-from schemas.mesh import Part, Wrap
+from schemas.maps import flip_v, to_bytes, to_linear, to_srgb
+from schemas.mesh import Material, Part, Wrap
 from schemas.mesh_arrays import merged, unit_normals
 
 
@@ -12,7 +12,7 @@ def encode_ply(parts: list[Part]) -> bytes:
     groups = {
         ("x", "y", "z"): mesh.vertices,
         ("nx", "ny", "nz"): unit_normals(mesh.normals),
-        ("s", "t"): None if mesh.uv is None else mesh.uv * [1, -1] + [0, 1],
+        ("s", "t"): None if mesh.uv is None else flip_v(mesh.uv),
     }
     if any(_is_coloured(part) for part in parts):
         groups["red", "green", "blue"] = to_bytes(to_srgb(np.concatenate([_vertex_colors(part) for part in parts])))
@@ -31,7 +31,7 @@ def encode_ply(parts: list[Part]) -> bytes:
 
 def _is_coloured(part: Part) -> bool:
     material = part.material
-    plain = material.base_color is None and material.base_color_factor == type(material).base_color_factor
+    plain = material.base_color is None and material.base_color_factor == Material.base_color_factor
     return part.colors is not None or not plain
 
 

@@ -3,6 +3,7 @@
 import mapbox_earcut
 import numpy as np
 
+from schemas.maps import flip_v
 from schemas.mesh import Mesh
 from schemas.mesh_arrays import unit_normals
 from schemas.mesh_checks import check_face_count, check_indices
@@ -39,6 +40,7 @@ def _cut(polygons: np.ndarray) -> np.ndarray:
         return cuts
     for index in np.flatnonzero(folded):
         ears = _clip_ears(spokes[index], normals[index])
+        # Corners in line with their neighbours may get no ear. Triangles without area make up the count.
         cuts[index] = np.concatenate([ears, np.zeros((size - 2 - len(ears), 3), np.int64)])
     return cuts
 
@@ -67,7 +69,7 @@ def split_vertices(
 
     `corners` [3F] index `vertices`. `uv` [3F, 2] has its origin at the bottom left; `normals` is [3F, 3].
     """
-    uv = None if uv is None else flip_v(uv)
+    uv = None if uv is None else flip_v(uv).astype(np.float32)
     normals = unit_normals(normals)
     columns = [column for rows in (uv, normals) if rows is not None for column in (rows + 0).view(np.int32).T]
     keys = np.stack([*columns, corners.astype(np.int32)])
@@ -79,8 +81,3 @@ def split_vertices(
     kept = order[is_new]
     uv, normals = (None if rows is None else rows[kept] for rows in (uv, normals))
     return Mesh(vertices[corners[kept]].astype(np.float32), faces.reshape(-1, 3), uv, normals), corners[kept]
-
-
-def flip_v(uv: np.ndarray) -> np.ndarray:
-    """Moves the origin of [N, 2] UVs from the bottom left, where every format but glTF has it, to the top left."""
-    return (uv * [1, -1] + [0, 1]).astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from schemas.mesh import Mesh, Part
 from schemas.mesh_arrays import area_vectors, merged
-from schemas.mesh_checks import BadMesh, check_face_count
+from schemas.mesh_checks import BadMesh, check_face_count, check_precision
 from stages.geometry.formats.polygons import distinct_rows
 from stages.geometry.formats.text import decode, table
 
@@ -50,6 +50,7 @@ def _read_text(text: str) -> list[Part]:
         corners = table(re.findall(r"\svertex[ \t]+(\S+[ \t]+\S+[ \t]+\S+)", solid), 3)
         if len(corners) != 3 * solid.count("endfacet"):
             raise BadMesh("one of its facets does not have three vertices")
+        check_precision(corners)
         parts.append(Part(_welded(corners)))
     return parts
 

@@ -14,6 +14,12 @@ def decode(content: bytes) -> str:
     return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
+def split_keyword(line: str) -> tuple[str, str]:
+    """The first word in lower case, and the rest."""
+    words = line.split(None, 1)
+    return words[0].lower() if words else "", words[1].rstrip() if len(words) == 2 else ""
+
+
 def table(lines: list[str], width: int) -> np.ndarray:
     """[N, width] float64: the first numbers of each line."""
     if not lines:
