@@ -49,7 +49,7 @@ class _Scene:
             pooled = len({primitive["attributes"]["POSITION"] for primitive in primitives}) < len(primitives)
             local = []
             for primitive in primitives:
-                part = self._part(primitive, node.get("weights", mesh.get("weights", [])), name)
+                part = self._part(primitive, node.get("weights") or mesh.get("weights", []), name)
                 if "skin" in node and "JOINTS_0" in primitive["attributes"]:
                     part = replace(part, mesh=transformed(part.mesh, self._skinning(node, primitive)))
                     matrix = np.eye(4)  # the joints alone place a skinned mesh

@@ -52,7 +52,7 @@ def _declarations(lines: list[str]) -> tuple[dict[str, Element], str]:
     elements, encoding, element = {}, "", Element(0)
 
     def dtype(name: str) -> np.dtype:
-        return np.dtype(_TYPES.get(name, name)).newbyteorder(_BYTE_ORDERS[encoding])
+        return np.dtype(_BYTE_ORDERS[encoding] + np.dtype(_TYPES.get(name, name)).str[1:])
 
     for line in lines:
         match line.split():
