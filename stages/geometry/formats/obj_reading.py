@@ -24,13 +24,16 @@ def read_obj(path: Path, materials: bool) -> list[Part]:
         text = _CONTINUED.sub(lambda lines: lines[0].replace("\\\n", " "), text)
     check_face_count(text.count("\nf "))
     statements, runs = _statements(text)
-    if not statements["f"]:
+    keyword, rest = split_keyword(text.rpartition("\n")[2])
+    if keyword == "f" and len(rest.split()) < 3:  # elsewhere, such a face is an edge and is passed over
+        raise BadMesh("it is cut short in the middle of a face")
+    sizes, corners = _faces(statements["f"])
+    if not (sizes >= 3).any():
         return []
     vertices, normals = table(statements["v"], 3), table(statements["vn"], 3)
     uv = table([f"{line} 0" for line in statements["vt"]], 2)  # v is optional
     check_precision(vertices)
     colors = _colors(statements["v"])
-    sizes, corners = _faces(statements["f"])
     triangles = corners[triangulate(vertices, corners[:, 0], sizes)]  # [F, 3 corners, v vt vn]
     with_uv = (triangles[..., 1] != _ABSENT) & (len(uv) > 0)  # some exporters number UVs that they do not write
     has_uv = with_uv.all(1)
@@ -40,7 +43,7 @@ def read_obj(path: Path, materials: bool) -> list[Part]:
     library = Library(path, statements["mtllib"] if materials else [])
 
     labels = list(runs.values())
-    run_of = np.repeat(np.searchsorted(list(runs), np.arange(len(sizes)), "right") - 1, sizes - 2)
+    run_of = np.repeat(np.searchsorted(list(runs), np.arange(len(sizes)), "right") - 1, np.maximum(sizes - 2, 0))
     starts = np.flatnonzero(np.diff(2 * run_of + has_uv, prepend=-1))
     parts = []
     for start, run in zip(starts, np.split(triangles, starts[1:]), strict=True):
@@ -89,8 +92,6 @@ def _faces(lines: list[str]) -> tuple[np.ndarray, np.ndarray]:
     sizes, corners = [], []
     for line in lines:
         words = line.split()
-        if len(words) < 3:
-            raise BadMesh(f"it is damaged or cut short: the face {line.strip()!r} has fewer than three corners")
         sizes.append(len(words))
         corners += [numbers.setdefault(word, len(numbers)) for word in words]
     indices = [int(field) - 1 if field else _ABSENT for word in numbers for field in f"{word}//".split("/")[:3]]

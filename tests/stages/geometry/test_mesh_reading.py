@@ -36,7 +36,7 @@ def ply_header(encoding, faces, vertex="", face=""):
 
 V = rows("v ", SQUARE)
 TEXTS = {
-    "obj": f"# Stühle in C:\\models\\\n{V}f 1 2 \\\n 3 # first\nf\t-4 -2 -1\n",
+    "obj": f"# Stühle in C:\\models\\\n{V}f 1 2 \\\n 3 # first\nf 1 2\nf\t-4 -2 -1\n",
     "stl": stl(SQUARE[:3]) + stl([SQUARE[0], *SQUARE[2:]]),
     "ply": ply_header("ascii", 1) + rows("", SQUARE) + "4 0 1 2 3\n",
     "off": f"OFF\n# Stühle\n4 1 0\n{rows('', SQUARE)}4 0 1 2 3\n",
