@@ -6,23 +6,22 @@ Frame coordinates are x right and y up from the picture's centre, in units of ha
 import math
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 import torch
 
 from schemas.camera import Camera
 from schemas.options import CameraOptions
 from stages.geometry.cameras import axes, project
-from stages.geometry.outline import Surface, trace
+from stages.geometry.outline import Surface, coverage, trace
 
 # Angles are in degrees. PERSPECTIVE is 1 / distance, so that it passes smoothly to orthographic. ZOOM is the log of
 # frame units per mesh unit, and X and Y are where the origin appears. AIM is how far the view axis misses the origin.
 AZIMUTH, ELEVATION, ROLL, PERSPECTIVE, ZOOM, X, Y, AIM_X, AIM_Y = range(9)
-USUAL = np.array([0, 15, 0, 0.35, 0, 0, 0, 0, 0])
-SPREAD = np.array([np.inf, 20, 4, 0.12, np.inf, np.inf, np.inf, 0.3, 0.3])  # of the prior about USUAL
+USUAL = np.array([0, 15, 0, 0.4, 0, 0, 0, 0, 0])
+SPREAD = np.array([np.inf, 20, 5, 0.17, np.inf, np.inf, np.inf, 0.3, 0.3])  # of the prior about USUAL
 STRIDE = np.array([10, 10, 10, 0.15, 0.2, 0.2, 0.2, 0.3, 0.3])  # the most that one step may change
 FURTHEST = 500  # mesh units: orthographic to a tenth of a pixel, and float32 still resolves depth
-EVIDENCE = 20  # an outline's errors are correlated: it counts as this many independent measurements
+PRECISION = 0.05  # pixels: gaps below this are sampling noise
 MATCHES = 800  # about the most each way in one step
 
 
@@ -54,6 +53,25 @@ class Lens:
             camera = replace(camera, target=tuple((pose[AIM_X:] @ axes(camera)[:2]).tolist()))
         return camera
 
+    def jacobian(self, pose: np.ndarray, points: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """[9, N]: how fast each parameter moves [N, 3] `points` along [N, 2] `directions` in the frame.
+
+        With (x, y, z) on the camera's axes, a point is at (X, Y) + scale (aim + ((x, y) - aim) / (1 - z / distance)).
+        """
+        camera, scale, roll = self.camera(pose), math.exp(pose[ZOOM]), math.radians(pose[ROLL])
+        turn = axes(camera)
+        local = points @ turn.T
+        gain = 1 / (1 - local[:, 2] / camera.distance)
+        off_axis = scale * gain * ((local[:, :2] - pose[AIM_X:]) * directions).sum(1)
+        gradient = np.c_[scale * gain[:, None] * directions, off_axis * gain / camera.distance]
+        spins = np.radians(np.array([-turn[:, 1], (math.cos(roll), -math.sin(roll), 0), (0, 0, -1)]))
+        perspective = off_axis * gain * local[:, 2]
+        zoom = off_axis + scale * directions @ pose[AIM_X:]
+        if self.known.fov is not None:  # zooming then means coming closer
+            zoom += perspective / camera.distance
+        angles = spins @ np.cross(local, gradient).T
+        return np.vstack([angles, perspective, zoom, directions.T, scale * (1 - gain) * directions.T])
+
     def free(self, *parameters: int) -> tuple[int, ...]:
         """Those of `parameters` that are not known."""
         known = self.known
@@ -62,15 +80,14 @@ class Lens:
 
 
 class Window:
-    """The part of [H, W] `alpha` within `box` (left, top, right, bottom), resampled by `scale`."""
+    """The part of [H, W] uint8 `alpha` within `box` (left, top, right, bottom), resampled by `scale`."""
 
     def __init__(self, alpha: np.ndarray, box: np.ndarray, scale: float) -> None:
         size = np.maximum(np.round((box[2:] - box[:2]) * scale), 2).astype(int)
-        crop = alpha[box[1] : box[3], box[0] : box[2]].astype(np.float32) / alpha.max()
-        self.alpha = cv2.resize(crop, size.tolist(), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+        self.alpha = coverage(alpha, box, (size[1], size[0]))
         self.outline = trace(self.alpha)
-        self.scale = scale
         half, stretch = np.array(alpha.shape[::-1]) / 2, size / (box[2:] - box[:2])
+        self.frame_to_pixels = half[1] * stretch * (1, -1)
         self._gain, self._offset = half * stretch * (1, -1), (half - box[:2]) * stretch - 0.5
 
     def project(self, camera: Camera, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,12 +100,16 @@ class Window:
 class Candidate:
     pose: np.ndarray  # [9]
     free: tuple[int, ...]  # the parameters that may change
-    error: float = math.inf  # the typical gap between the outlines, in the pixels of the last window
+    misfit: float = math.inf  # the log of the typical gap between the outlines, plus the prior's penalty
 
 
-def refine(start: Candidate, surface: Surface, window: Window, lens: Lens, steps: int) -> Candidate:
-    """Up to `steps` of Gauss-Newton on the gaps between the two outlines, matched both ways and robustly weighted."""
-    best, pose, free, target = replace(start, error=math.inf), start.pose, list(start.free), window.outline
+def refine(start: Candidate, surface: Surface, window: Window, lens: Lens, steps: int, evidence: float) -> Candidate:
+    """Up to `steps` of Gauss-Newton on the gaps between the two outlines, matched both ways and robustly weighted.
+
+    Against the prior, the outline counts as `evidence` independent measurements, each as noisy as the mean gap.
+    """
+    best, pose, free, target = replace(start, misfit=math.inf), start.pose, list(start.free), window.outline
+    stalled = 0
     for step in range(steps + 1):
         pixels, depths = window.project(lens.camera(pose), surface.vertices)
         outline, points = surface.outline(pixels, depths, surface.mask(pixels, window.alpha.shape))
@@ -97,25 +118,26 @@ def refine(start: Candidate, surface: Surface, window: Window, lens: Lens, steps
         stride = 1 + max(len(points), len(target.positions)) // MATCHES
         ours = np.r_[np.arange(0, len(points), stride), outline.nearest(target, stride)]
         theirs = np.r_[target.nearest(outline, stride), np.arange(0, len(target.positions), stride)]
-        points, positions, normals = points[ours], outline.positions[ours], target.normals[theirs]
-        offsets = positions - target.positions[theirs]
+        points, normals = points[ours], target.normals[theirs]
+        offsets = outline.positions[ours] - target.positions[theirs]
         residuals = (offsets * normals).sum(1)
         # Up to a pixel along the outline is only the spacing of its samples.
         sideways = np.sqrt(((offsets**2).sum(1) - residuals**2).clip(0))
         gaps = np.hypot(residuals, (sideways - 1).clip(0))
-        error = float(np.sqrt(gaps).mean() ** 2)
-        settled = error > 0.98 * best.error
-        best = Candidate(pose, start.free, error) if error < best.error else best
-        if step == steps or (settled and step > 1):
+        penalty = float((((pose - USUAL) / SPREAD)[free] ** 2).sum()) / (2 * evidence)
+        misfit = math.log((gaps**0.75).mean() ** (1 / 0.75) + PRECISION) + penalty
+        stalled = 0 if misfit < best.misfit - 0.02 else stalled + 1
+        best = Candidate(pose, start.free, misfit) if misfit < best.misfit else best
+        if step == steps or stalled == 2:
             break
-        nudges = 1e-4 * np.diag(STRIDE)[free]
-        moved = np.stack([window.project(lens.camera(pose + nudge), points)[0] for nudge in nudges])
-        jacobian = ((moved - positions) * normals).sum(2) / 1e-4  # [free, N], per STRIDE
-        noise = max(float(gaps.mean()), 0.05)
-        weights = EVIDENCE / (len(gaps) * (noise**2 + (gaps / 2) ** 2))
+        jacobian = (lens.jacobian(pose, points, normals * window.frame_to_pixels) * STRIDE[:, None])[free]
+        noise = max(float(gaps.mean()), PRECISION)
+        weights = evidence / (len(gaps) * noise * np.hypot(noise, gaps / 2))
         prior = (STRIDE / SPREAD)[free] ** 2
         hessian = (jacobian * weights) @ jacobian.T + np.diag(prior + 0.05)
         change = -np.linalg.solve(hessian, jacobian @ (weights * residuals) + prior * ((pose - USUAL) / STRIDE)[free])
+        if np.abs(change @ jacobian).mean() < 0.05 * noise:
+            break
         pose = pose.copy()
         pose[free] += change / max(1, np.abs(change).max()) * STRIDE[free]
         pose = lens.constrain(pose)

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 
 from schemas.camera import Camera
-from stages.geometry.camera_pose import AZIMUTH, ELEVATION, PERSPECTIVE, USUAL, Lens
+from stages.geometry.camera_pose import AZIMUTH, ELEVATION, PERSPECTIVE, USUAL, ZOOM, Lens, X, Y
 from stages.geometry.cameras import axes
-from stages.geometry.outline import Surface
+from stages.geometry.outline import Surface, coverage
 
-SIZE = 28
+SIZE = 28  # pixels along each side of a silhouette
 AZIMUTHS = range(-165, 181, 15)
-ELEVATIONS = (-75, -50, -28, -10, 5, 20, 36, 55, 78)
+ELEVATIONS = (-75, -50, -30, -13, 0, 7, 15, 26, 40, 57, 78)
 OVERHANGS = (0, 0.12, 0.3, 0.6, 1.0)  # how far a subject may go on beyond the frame, over its size within it
 
 
@@ -38,22 +38,22 @@ def search(surface: Surface, alpha: np.ndarray, box: np.ndarray, lens: Lens) -> 
     shared = views @ targets.T
     overlap = shared / (views @ visible.T + targets.sum(1) - shared + 1e-6)
     stretch = np.log(sizes[:, :1] / sizes[:, 1:] * whole_sizes[:, 1] / whole_sizes[:, 0])
+    # Stretching hides proportions, so they are compared apart. Of equal fits, the one with least cut off wins.
     mismatch = 1 - overlap + 0.3 * np.abs(stretch) + 0.05 * (1 - visible.mean(1))
     chosen = mismatch.argmin(1)
 
     scales = np.linalg.norm(whole_sizes[chosen], axis=1) / np.linalg.norm(sizes, axis=1)
     middles = (wholes[chosen, :2] + wholes[chosen, 2:] - alpha.shape[::-1]) / len(alpha) * (1, -1)
-    poses[:, PERSPECTIVE + 1 : PERSPECTIVE + 4] = np.c_[np.log(scales), middles - centres * scales[:, None]]
+    poses[:, [ZOOM, X, Y]] = np.c_[np.log(scales), middles - centres * scales[:, None]]
     return np.stack([lens.constrain(pose) for pose in poses]), mismatch.min(1)
 
 
 def _subjects(alpha: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """[K, 4] boxes that the whole subject may fill, and for each its [K, SIZE²] coverage and what the frame shows."""
-    crop = alpha[box[1] : box[3], box[0] : box[2]].astype(np.float32) / alpha.max()
     cut = box == (0, 0, *alpha.shape[::-1])
     overhangs = np.array(list(product(*(OVERHANGS if side else [0] for side in cut))))
     targets, visible = np.zeros((2, len(overhangs), SIZE, SIZE), np.float32)
-    crop = cv2.resize(crop, (4 * SIZE, 4 * SIZE), interpolation=cv2.INTER_AREA)
+    crop = coverage(alpha, box, (4 * SIZE, 4 * SIZE))
     for index, overhang in enumerate(overhangs):
         cells = SIZE / (1 + overhang[:2] + overhang[2:])
         left, top, right, bottom = np.r_[overhang[:2] * cells, (1 + overhang[:2]) * cells].round().astype(int).tolist()

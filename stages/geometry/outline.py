@@ -28,7 +28,7 @@ class Outline:
 
 
 class Surface:
-    """Triangles of any winding and connectivity, with no more than `budget` of them."""
+    """Triangles of any winding and connectivity, coarsened until there are no more than `budget`."""
 
     def __init__(self, vertices: np.ndarray, faces: np.ndarray, budget: int | None = None) -> None:
         cells = 96
@@ -57,6 +57,13 @@ class Surface:
         positions = (pixels[ends] * weights).sum(0)
         weights = weights / depths[ends, None]
         return _oriented(positions, mask.astype(np.float32)), (self.vertices[ends] * weights).sum(0) / weights.sum(0)
+
+
+def coverage(alpha: np.ndarray, box: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """`box` (left, top, right, bottom) of [H, W] uint8 `alpha`, at `shape`, in float32 with its most opaque at 1."""
+    crop = alpha[box[1] : box[3], box[0] : box[2]]
+    method = cv2.INTER_AREA if max(shape) < max(crop.shape) else cv2.INTER_LINEAR
+    return cv2.resize(crop, shape[::-1], interpolation=method).astype(np.float32) / crop.max()
 
 
 def trace(alpha: np.ndarray) -> Outline:
