@@ -3,6 +3,7 @@
 import json
 import struct
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ def encode_glb(parts: list[Part]) -> bytes:
     if not builder.lists:
         raise BadMesh("there are no triangles to write")
     return builder.encode()
+
+
+def written_by_meshgen(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"generator":"meshgen"' in file.read(100)
 
 
 class _Builder:

@@ -1,0 +1,132 @@
+"""The five kinds of artifact, as records. `schemas.store` reads and writes them; docs/artifacts.md describes them.
+
+A record holds exactly what its folder holds, so stages give the same result in memory as through files.
+A sheet is six square views in three rows of two.
+"""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from schemas.camera import Camera
+from schemas.mesh import Mesh
+
+
+def png(mode: str) -> Any:
+    """A field stored as NAME.png, in one of Pillow's modes."""
+    return field(metadata={"png": mode})
+
+
+def array() -> Any:
+    """A field stored as a zarr array."""
+    return field(metadata={"array": True})
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How an artifact was made."""
+
+    stage: str
+    inputs: dict[str, str]  # role -> digest
+    options: dict[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    model: dict[str, str] = field(default_factory=dict)  # the profile, and each network's weights
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Subject:
+    """A mesh, a picture of it, and the camera that lays one over the other."""
+
+    mesh: Mesh
+    picture: np.ndarray = png("RGBA")  # the cut-out: sRGB, straight alpha
+    camera: Camera
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Artifact(Subject):
+    kind: ClassVar[str]
+    format_version: ClassVar[int] = 1
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shape(Artifact):
+    kind = "shape"
+    latent: np.ndarray = array()  # [C, 3 R, R] float32: the auto-encoder's three planes, stacked
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rendered(Subject):
+    """A subject with its geometry drawn from six cameras."""
+
+    cameras: tuple[Camera, ...]
+    normal: np.ndarray = png("RGB")  # (n + 1) / 2 in the mesh's frame
+    depth: np.ndarray = png("I;16")  # across the bounding box's diagonal, centred on the target; near is dark
+    mask: np.ndarray = png("L")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Conditions(Rendered, Artifact):
+    kind = "conditions"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Views(Rendered, Artifact):
+    kind = "views"
+    shaded: np.ndarray = png("RGB")
+    unpainted: np.ndarray = array()  # `shaded` as it was generated, to tell what a person has painted
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Materials(Rendered, Artifact):
+    kind = "materials"
+    albedo: np.ndarray = png("RGB")  # sRGB
+    roughness: np.ndarray = png("L")
+    metallic: np.ndarray = png("L")
+    unpainted: np.ndarray = array()  # [H, W, 3] uint8: `albedo` as it was generated
+    painted: np.ndarray = array()  # [H, W] bool: what a person painted on the views
+    picture_shading: np.ndarray = array()  # [h, w] float32 over the subject's crop: linear picture / albedo
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Atlas(Artifact):
+    kind = "atlas"
+    complete: bool  # holes and gutters are filled
+    base_color: np.ndarray = png("RGB")  # sRGB
+    metallic_roughness: np.ndarray = png("RGB")  # linear: roughness in G, metallic in B
+    coverage: np.ndarray = png("L")  # how far the views gave the base colour; black is a hole
+    material_coverage: np.ndarray = png("L")  # the same for metallic and roughness, which the picture does not give
+
+
+KINDS: dict[str, type[Artifact]] = {record.kind: record for record in (Shape, Conditions, Views, Materials, Atlas)}
+
+
+def carried(source: Subject, base: type[Subject]) -> dict[str, Any]:
+    """The fields of `base`, to pass on to the next artifact."""
+    return {item.name: getattr(source, item.name) for item in fields(base)}
+
+
+def digest(content: Subject | np.ndarray | Path) -> str:
+    """Hashes a file's bytes, or an artifact's decoded content, which does not depend on how it is stored."""
+    if isinstance(content, Path):
+        with content.open("rb") as file:
+            return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+    hasher = hashlib.sha256()
+    _feed(hasher, content)
+    return f"sha256:{hasher.hexdigest()}"
+
+
+def _feed(hasher: Any, value: Any) -> None:
+    if isinstance(value, np.ndarray):
+        hasher.update(f"{value.dtype.name}{value.shape}".encode())
+        hasher.update(np.ascontiguousarray(value).data)
+    elif is_dataclass(value):
+        for item in fields(value):
+            if item.name != "origin":
+                _feed(hasher, getattr(value, item.name))
+    else:
+        hasher.update(json.dumps(value, default=asdict).encode())

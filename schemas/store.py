@@ -1,0 +1,126 @@
+"""Artifacts on disk: a zarr v3 group, with its mesh as a GLB and its pictures as PNGs."""
+
+import json
+from dataclasses import asdict, fields, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import zarr
+
+from schemas.artifacts import KINDS, Artifact, Origin, digest
+from schemas.atomic import staged
+from schemas.attributes import Damaged, is_artifact, read_attributes, schema_fault
+from schemas.camera import Camera
+from schemas.errors import MeshgenError
+from schemas.glb import encode_glb
+from schemas.gltf import read_gltf
+from schemas.mesh import Mesh, Part
+from schemas.mesh_arrays import merged
+from schemas.png import decode_png, encode_png
+
+Record = TypeVar("Record", bound=Artifact)
+MESH = "mesh.glb"
+
+
+def check_replaceable(target: Path) -> None:
+    """An artifact replaces only another artifact."""
+    if target.exists() and not is_artifact(target):
+        raise MeshgenError(f"{target} exists and is not a meshgen artifact, so it stays; choose another output")
+
+
+def write_artifact(artifact: Artifact, target: Path) -> None:
+    check_replaceable(target)
+    attributes = _attributes(artifact)
+    if fault := schema_fault(attributes):
+        raise MeshgenError(f"cannot write {target}: {fault}")
+    with staged(target) as draft:
+        group = zarr.create_group(zarr.storage.LocalStore(draft), zarr_format=3, attributes=attributes)
+        (draft / MESH).write_bytes(encode_glb([Part(artifact.mesh)]))
+        for name in attributes["pictures"]:
+            (draft / f"{name}.png").write_bytes(encode_png(getattr(artifact, name)))
+        for name in attributes["arrays"]:
+            values = getattr(artifact, name)
+            group.create_array(name, data=values, chunks=values.shape)
+
+
+def read_artifact(path: Path, *expected: type[Record]) -> Record:
+    """Reads and checks all of an artifact, which must be of an `expected` kind if any is given."""
+    attributes = read_attributes(path)
+    record = KINDS[attributes["kind"]]
+    if expected and record not in expected:
+        wanted = " or ".join(option.kind for option in expected)
+        raise MeshgenError(f"{path} is of kind {record.kind}, but this command reads {wanted}")
+    values: dict[str, Any] = {
+        "origin": Origin(**{item.name: attributes[item.name] for item in fields(Origin)}),
+        "camera": _camera(attributes["camera"]),
+        "mesh": _read_mesh(path, needs_uv=record.kind == "atlas"),
+    }
+    for item in fields(record):
+        if "png" in item.metadata:
+            values[item.name] = _read_png(path, item.name, item.metadata["png"], attributes["pictures"][item.name])
+        elif "array" in item.metadata:
+            values[item.name] = _read_array(path, item.name, attributes["arrays"][item.name]["digest"])
+        elif item.name == "cameras":
+            values[item.name] = tuple(map(_camera, attributes[item.name]))
+        elif item.name not in values:
+            values[item.name] = attributes[item.name]
+    return cast(Record, record(**values))
+
+
+def read_source(path: Path, *expected: type[Record]) -> Record | Path:
+    """For commands that also take a mesh file: reads an artifact, and leaves any other path to the mesh reader."""
+    return read_artifact(path, *expected) if path.is_dir() or path.suffix == ".zarr" else path
+
+
+def _attributes(artifact: Artifact) -> dict[str, Any]:
+    attributes: dict[str, Any] = {
+        "kind": artifact.kind,
+        "format_version": artifact.format_version,
+        "meshgen_version": version("meshgen"),
+        **asdict(artifact.origin),
+        "pictures": {},
+        "arrays": {},
+    }
+    for item in fields(artifact):
+        value = getattr(artifact, item.name)
+        if "png" in item.metadata:
+            attributes["pictures"][item.name] = {"width": value.shape[1], "height": value.shape[0]}
+        elif "array" in item.metadata:
+            attributes["arrays"][item.name] = {"shape": value.shape, "digest": digest(value)}
+        elif item.name not in ("mesh", "origin"):
+            attributes[item.name] = value
+    return dict(json.loads(json.dumps(attributes, default=asdict), parse_constant=str))
+
+
+def _camera(stored: dict[str, Any]) -> Camera:
+    return replace(Camera(**stored), target=tuple(stored["target"]), shift=tuple(stored["shift"]))
+
+
+def _read_mesh(path: Path, needs_uv: bool) -> Mesh:
+    try:
+        mesh = merged([part.mesh for part in read_gltf(path / MESH, materials=False)])
+    except MeshgenError as error:
+        raise Damaged(path, str(error)) from error
+    if needs_uv and mesh.uv is None:
+        raise Damaged(path, f"{MESH} has no UVs")
+    return mesh
+
+
+def _read_png(path: Path, name: str, mode: str, size: dict[str, int]) -> np.ndarray:
+    try:
+        return decode_png(path / f"{name}.png", mode, (size["width"], size["height"]))
+    except MeshgenError as error:
+        raise Damaged(path, str(error)) from error
+
+
+def _read_array(path: Path, name: str, expected_digest: str) -> np.ndarray:
+    """zarr reads a lost chunk as zeros, so only the digest shows that an array is whole."""
+    try:
+        values = np.asarray(zarr.open_array(zarr.storage.LocalStore(path / name, read_only=True), mode="r")[...])
+    except Exception as error:  # zarr and its codecs raise many unrelated types
+        raise Damaged(path, f"the array {name} cannot be read") from error
+    if digest(values) != expected_digest:
+        raise Damaged(path, f"the array {name} has changed or lost data")
+    return values
