@@ -15,10 +15,14 @@ from stages.geometry.formats.stl import encode_stl
 FORMATS = (".glb", ".obj", ".stl", ".ply")
 
 
-def write_parts(parts: list[Part], target: Path) -> list[Path]:
-    """Writes the format that `target`'s suffix names. Returns the target, then an OBJ's material file and maps."""
+def check_format(target: Path) -> None:
     if target.suffix.lower() not in FORMATS:
         raise UsageError(f"cannot write {target}: the name must end in {', '.join(FORMATS[:-1])} or {FORMATS[-1]}")
+
+
+def write_parts(parts: list[Part], target: Path) -> list[Path]:
+    """Writes the format that `target`'s suffix names. Returns the target, then an OBJ's material file and maps."""
+    check_format(target)
     try:
         files = _encode([part for part in parts if len(part.mesh.faces)], target)
     except BadMesh as error:

@@ -25,7 +25,7 @@ class Checkpoint:
     file: str
     repository: str | None = None
     revision: str | None = None
-    prefix: str = ""  # only tensors under this name belong to the module
+    unused: tuple[str, ...] = ()  # prefixes of tensors that the module does not have
     renames: Mapping[str, str] = field(default_factory=dict, hash=False)  # parts of the file's names -> the module's
 
 
@@ -66,7 +66,7 @@ def load(build: Callable[[], Module], checkpoint: Checkpoint, device: torch.devi
         tensors = {
             _rename(name, checkpoint): tensor.to(device).float()
             for name, tensor in load_file(path).items()
-            if name.startswith(checkpoint.prefix)
+            if not name.startswith(checkpoint.unused)
         }
     except (OSError, SafetensorError) as error:
         remedy = "delete it and run again" if checkpoint.repository else "reinstall meshgen"
@@ -76,7 +76,6 @@ def load(build: Callable[[], Module], checkpoint: Checkpoint, device: torch.devi
 
 
 def _rename(name: str, checkpoint: Checkpoint) -> str:
-    name = name.removeprefix(checkpoint.prefix)
     for old, new in checkpoint.renames.items():
         name = name.replace(old, new)
     return name

@@ -14,7 +14,6 @@ PATCH = 14
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 HUB_NAMES = {
     "embeddings.cls_token": "class_token",
-    "embeddings.mask_token": "mask_token",
     "embeddings.position_embeddings": "positions",
     "embeddings.patch_embeddings.projection": "embed",
     "encoder.layer": "layers",
@@ -56,7 +55,6 @@ class Dino(nn.Module):
         super().__init__()
         self.config = config
         self.class_token = nn.Parameter(torch.zeros(1, 1, config.width))
-        self.mask_token = nn.Parameter(torch.zeros(1, config.width))  # in the checkpoint; only pre-training used it
         self.positions = nn.Parameter(torch.zeros(1, 1 + config.grid**2, config.width))
         self.embed = nn.Conv2d(3, config.width, PATCH, PATCH)
         self.layers = nn.ModuleList(DinoLayer(config.width, config.heads) for _ in range(config.depth))
@@ -76,7 +74,11 @@ class Dino(nn.Module):
 
 
 SMALL = Checkpoint(
-    "model.safetensors", "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", renames=HUB_NAMES
+    "model.safetensors",
+    "facebook/dinov2-small",
+    "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    unused=("embeddings.mask_token",),
+    renames=HUB_NAMES,
 )
 
 

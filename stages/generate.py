@@ -1,0 +1,21 @@
+"""`generate`: every stage from the picture to the complete atlas, in memory."""
+
+from pathlib import Path
+
+from schemas.artifacts import Atlas
+from schemas.options import Run, ShapeOptions, TextureOptions
+from stages.shape.sample_shape import sample_shape
+from stages.texture.texture import Keep, texture
+
+
+def generate(
+    picture: Path,
+    mask: Path | None,
+    shape_options: ShapeOptions,
+    texture_options: TextureOptions,
+    run: Run,
+    keep: Keep = lambda artifact: None,
+) -> Atlas:
+    """Calls `keep` with each stage's result."""
+    keep(shape := sample_shape(picture, mask, shape_options, run))
+    return texture(shape, None, None, texture_options, run, keep)

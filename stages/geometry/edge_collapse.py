@@ -1,0 +1,89 @@
+"""Quadric edge collapse (Garland and Heckbert, 1997) on a closed manifold, many edges at a time."""
+
+import numpy as np
+from scipy import sparse
+
+from stages.geometry.topology import area_vectors, compact, half_edges, sum_by, unit
+
+CHEAP_SHARE = 0.25  # of the edges, considered in one round
+SELECTION_PASSES = 4
+
+
+def collapse_edges(vertices: np.ndarray, faces: np.ndarray, target: int) -> tuple[np.ndarray, np.ndarray]:
+    """Collapses edges until `target` faces are left, or none can go without pinching or folding the surface."""
+    if len(faces) <= target:
+        return vertices, faces
+    positions, rng = vertices.astype(np.float64), np.random.default_rng(0)
+    quadrics, share = _quadrics(positions, faces), CHEAP_SHARE
+    while len(faces) > target and share <= 1:
+        starts, ends = half_edges(faces)
+        a, b = starts[starts < ends], ends[starts < ends]
+        merged, cost = _best_positions(quadrics[a] + quadrics[b], (positions[a] + positions[b]) / 2)
+        edges = cost.argsort()[: max(int(share * len(a)), 1)]
+        edges = edges[_safe(positions, faces, a[edges], b[edges], merged[edges])]
+        edges = edges[_apart(a[edges], b[edges], starts, ends, rng)][: (len(faces) - target + 1) // 2]
+        share = CHEAP_SHARE if len(edges) else 2 * share
+        kept, gone = a[edges], b[edges]
+        positions[kept], quadrics[kept] = merged[edges], quadrics[kept] + quadrics[gone]
+        renamed = np.arange(len(positions))
+        renamed[gone] = kept
+        faces = renamed[faces]
+        faces = faces[(faces != faces[:, [1, 2, 0]]).all(1)]
+    return compact(positions.astype(np.float32), faces)
+
+
+def _quadrics(positions: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """[V, 4, 4]: area-weighted squared distance to the planes of each vertex's faces."""
+    vectors = area_vectors(positions, faces)
+    normals = unit(vectors)
+    planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, positions[faces[:, 0]])])
+    per_face = np.einsum("f,fi,fj->fij", np.linalg.norm(vectors, axis=1), planes, planes).reshape(-1, 16)
+    return sum_by(faces.ravel(), per_face.repeat(3, 0), len(positions)).reshape(-1, 4, 4)
+
+
+def _best_positions(quadrics: np.ndarray, midpoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The minimum of each quadric, held near the midpoint along directions in which it is flat, and its cost."""
+    hold = 1e-3 * np.einsum("eii->e", quadrics[:, :3, :3])[:, None] + 1e-30
+    matrices = quadrics[:, :3, :3] + hold[..., None] * np.eye(3)
+    best = np.linalg.solve(matrices, (hold * midpoints - quadrics[:, :3, 3])[..., None])[..., 0]
+    point = np.column_stack([best, np.ones(len(best))])
+    return best, np.einsum("ei,ei->e", np.einsum("eij,ej->ei", quadrics, point), point)
+
+
+def _safe(positions: np.ndarray, faces: np.ndarray, a: np.ndarray, b: np.ndarray, merged: np.ndarray) -> np.ndarray:
+    """Whether each edge's ends share just two neighbours (the link condition), and no face would turn over."""
+    starts, ends = half_edges(faces)
+    ones = np.ones(len(starts), np.int8)
+    neighbours = sparse.csr_array((ones, (starts, ends)), (len(positions),) * 2)
+    degree = np.diff(neighbours.indptr)
+    safe = ((neighbours[a] * neighbours[b]).sum(1) == 2) & (degree[a] + degree[b] > 6)
+    leaving = sparse.csr_array((ones, (starts, np.arange(len(starts)))))
+    third = faces[:, [2, 0, 1]].ravel()
+    for moved, other in ((a, b), (b, a)):
+        edge, corner = leaving[moved].nonzero()
+        survives = (ends[corner] != other[edge]) & (third[corner] != other[edge])
+        edge, corner = edge[survives], corner[survives]
+        base = positions[ends[corner]]
+        side = positions[third[corner]] - base
+        before, after = (unit(np.cross(side, apex - base)) for apex in (positions[moved[edge]], merged[edge]))
+        safe[edge[np.einsum("ij,ij->i", before, after) < 0.3]] = False
+    return np.asarray(safe)
+
+
+def _apart(a: np.ndarray, b: np.ndarray, starts: np.ndarray, ends: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Picks edges of which no two touch the same face (Luby's method), so that they can collapse together."""
+    count, none = starts.max() + 1, len(a)
+    chosen, free, priority = np.zeros(none, bool), np.ones(none, bool), rng.permutation(none)
+
+    def lowest_nearby(among: np.ndarray) -> np.ndarray:
+        at_vertex = np.full(count, none)
+        for end in (a, b):
+            np.minimum.at(at_vertex, end[among], priority[among])
+        nearby = at_vertex.copy()
+        np.minimum.at(nearby, starts, at_vertex[ends])
+        return np.asarray(np.minimum(nearby[a], nearby[b]))
+
+    for _ in range(SELECTION_PASSES):
+        chosen |= free & (lowest_nearby(free) == priority)
+        free &= lowest_nearby(chosen) == none
+    return chosen

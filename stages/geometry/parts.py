@@ -1,0 +1,21 @@
+"""An artifact as a part, to export or to draw."""
+
+from schemas.artifacts import Artifact, Atlas
+from schemas.mesh import Material, Part
+from stages.geometry.topology import is_solid
+
+
+def as_part(artifact: Artifact) -> Part:
+    """The artifact's mesh, with its maps if it has any. Only a mesh that is not a solid is drawn from both sides."""
+    two_sided = not is_solid(artifact.mesh.vertices, artifact.mesh.faces)
+    if not isinstance(artifact, Atlas):
+        return Part(artifact.mesh, Material(double_sided=two_sided))
+    material = Material(
+        artifact.base_color,
+        artifact.metallic_roughness,
+        base_color_factor=(1.0, 1.0, 1.0, 1.0),
+        metallic_factor=1.0,
+        roughness_factor=1.0,
+        double_sided=two_sided,
+    )
+    return Part(artifact.mesh, material)

@@ -1,0 +1,71 @@
+"""UVs: judging a mesh's own, and making new ones.
+
+xatlas takes 2.4 s on 20,000 faces whole, and 0.9 s on them in 16 pieces, with the same coverage and stretch.
+Projecting along six axes takes 0.3 s, but overlaps on up to 3% of the map.
+"""
+
+import numpy as np
+import torch
+import xatlas
+
+from schemas.mesh import Mesh
+from stages.geometry.raster import rasterise
+from stages.geometry.sampling import uv_to_screen
+from stages.geometry.topology import area_vectors, compact, distinct, weld
+from stages.geometry.unit_box import UnitBox
+
+PIECE_FACES = 1500
+GAP = 10  # texels between charts: two mip levels down, a bilinear sample still reads only its own chart's gutter
+PACKING_SIZE = 512  # packing takes time in proportion to its own grid, not the map's
+
+
+def uv_fault(mesh: Mesh) -> str | None:
+    """Why a picture cannot be baked onto the mesh's UVs, if it cannot."""
+    if mesh.uv is None:
+        return "has no UVs"
+    if not np.isfinite(mesh.uv).all():
+        return "has UVs that are not numbers"
+    uv = mesh.uv - np.floor(np.median(mesh.uv, 0))
+    area = np.linalg.norm(area_vectors(UnitBox.around(mesh.vertices).points(mesh.vertices), mesh.faces), axis=1)
+    area /= area.sum()
+    uv_area = abs(area_vectors(np.pad(uv, ((0, 0), (0, 1))), mesh.faces)[:, 2])
+    if area[(abs(uv[mesh.faces] - 0.5) > 0.51).any((1, 2))].sum() > 0.01:
+        return "has UVs that tile beyond one map"
+    if area[uv_area < 1e-3 * area].sum() > 0.05:
+        return "has UVs with next to no area"
+    if uv_area.sum() <= 2:  # more is certain to overlap, and slow to draw
+        raster = rasterise(uv_to_screen(torch.tensor(uv))[None], torch.tensor(mesh.faces).long(), (512, 512))
+        if int(raster.mask.sum()) >= 0.95 * raster.fragments:
+            return None
+    return "has UVs that overlap"
+
+
+def unwrap(mesh: Mesh, texture_size: int) -> Mesh:
+    """The same faces, in order, with new UVs. Vertices are split along the seams."""
+    scale = np.sqrt(len(mesh.faces))  # xatlas skips faces under a fixed area
+    vertices, faces = weld(UnitBox.around(mesh.vertices).points(mesh.vertices) * np.float32(scale), mesh.faces)
+    pieces, atlas = _pieces(vertices[faces].mean(1), np.arange(len(faces))), xatlas.Atlas()
+    for piece in pieces:
+        piece_vertices, piece_faces = compact(vertices, faces[piece])
+        atlas.add_mesh(piece_vertices, piece_faces.astype(np.uint32))
+    packing = xatlas.PackOptions()
+    packing.resolution, packing.bilinear = PACKING_SIZE, False
+    packing.padding = int(np.clip(round(GAP / 2 * PACKING_SIZE / texture_size), 1, 5))
+    atlas.generate(pack_options=packing)
+    corners = np.empty((len(faces), 3, 2), np.float32)
+    for number, piece in enumerate(pieces):
+        _, triangles, uv = atlas.get_mesh(number)
+        corners[piece] = uv[triangles]
+    uv = np.nan_to_num(corners.reshape(-1, 2)).clip(0, 1)
+    corner, index = distinct(np.column_stack([uv.view(np.int32), mesh.faces.ravel()]))
+    source = mesh.faces.ravel()[corner]
+    normals = None if mesh.normals is None else mesh.normals[source]
+    return Mesh(mesh.vertices[source], index.reshape(-1, 3).astype(np.int32), uv[corner], normals)
+
+
+def _pieces(centroids: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
+    """Halves the faces across their longest axis until each piece is small."""
+    if len(members) <= PIECE_FACES:
+        return [members]
+    order = centroids[members, np.ptp(centroids[members], axis=0).argmax()].argsort(kind="stable")
+    return [piece for half in np.array_split(members[order], 2) for piece in _pieces(centroids, half)]

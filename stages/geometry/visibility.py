@@ -1,0 +1,77 @@
+"""Whether a camera sees a point, from its depth map."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from schemas.camera import Camera
+from stages.geometry.cameras import eye, focal, project
+from stages.geometry.sampling import nearest
+from stages.geometry.surface import Points
+
+STEEPEST = 6.0  # depth changes faster than this many pixel widths a pixel only at an edge
+
+
+def cosines(camera: Camera, points: Points) -> Tensor:
+    """[N]: between each normal and the direction to the eye. Negative for a face seen from behind."""
+    to_eye = points.positions.new_tensor(eye(camera)) - points.positions
+    return torch.einsum("ij,ij->i", to_eye, points.normals) / to_eye.norm(dim=1)
+
+
+@dataclass(frozen=True)
+class DepthMap:
+    """The depth is negative where a face is seen from behind. That tells the two sides of a thin wall apart, whichever
+    way the mesh is wound."""
+
+    camera: Camera
+    signed_depth: Tensor  # [H, W], infinite on the background
+
+    @classmethod
+    def of(cls, camera: Camera, mask: Tensor, points: Points) -> "DepthMap":
+        """From the `points` at the pixels of an [H, W] `mask`."""
+        signed_depth = points.positions.new_full(mask.shape, torch.inf)
+        signed_depth[mask] = project(camera, points.positions)[:, 2].copysign(cosines(camera, points))
+        return cls(camera, signed_depth)
+
+    @property
+    def pixel(self) -> float:
+        """The width of a pixel at the camera's target."""
+        return 2 * self.camera.distance / focal(self.camera)[1] / len(self.signed_depth)
+
+    @cached_property
+    def _shows_backs(self) -> bool:
+        """Smooth normals turn a few pixels of any outline away from the eye, which does not count."""
+        return bool((self.signed_depth < 0).sum() > 0.02 * self.signed_depth.isfinite().sum())
+
+    def may_see(self, points: Points, least_cosine: float) -> Tensor:
+        """The indices of the points that are worth a `look`."""
+        cosine = cosines(self.camera, points)
+        return ((cosine.abs() if self._shows_backs else cosine) > least_cosine).nonzero()[:, 0]
+
+    def look(self, points: Points, slack: float = 0.0) -> tuple[Tensor, Tensor]:
+        """-> [N, 3] screen points, and [N] view cosines that are 0 further than `slack` from the surface seen."""
+        screen, cosine = project(self.camera, points.positions), cosines(self.camera, points)
+        gap = (nearest(self.signed_depth, screen) - screen[:, 2].copysign(cosine)).abs()
+        cosine = cosine.abs()
+        seen = (gap * cosine < 1.2 * self.pixel + slack) & (screen[:, :2].abs().amax(1) < 1)
+        return screen, cosine * seen
+
+    def beside_nearer(self, radius: int) -> Tensor:
+        """[H, W]: pixels within `radius` of a surface that stands well in front of them."""
+        depth = self.signed_depth.abs()
+        return depth + _greatest_nearby(-depth, radius) > STEEPEST * radius * self.pixel
+
+    def beside_further(self, radius: int) -> Tensor:
+        """[H, W]: pixels within `radius` of the background, or of a surface well behind them."""
+        depth = self.signed_depth.abs()
+        return _greatest_nearby(depth, radius) - depth > STEEPEST * radius * self.pixel
+
+
+def _greatest_nearby(image: Tensor, radius: int) -> Tensor:
+    padded = F.pad(image, (radius,) * 4, value=-torch.inf)
+    for axis in (0, 1):
+        padded = torch.stack([padded.narrow(axis, i, image.shape[axis]) for i in range(2 * radius + 1)]).amax(0)
+    return padded

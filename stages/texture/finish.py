@@ -1,0 +1,65 @@
+"""Evidence in the picture for gloss and for metal. Without any, a surface is a fairly rough non-metal."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from stages.geometry.cameras import axes
+from stages.geometry.colour import luminance
+from stages.geometry.sampling import ramp
+from stages.texture.scene import Scene
+
+MATTE, GLOSSY = 0.75, 0.35
+
+
+@dataclass(frozen=True)
+class Finish:
+    roughness: float
+    metal: float  # how metallic the gold- and copper-coloured parts are
+
+    def maps(self, albedo: Tensor) -> tuple[Tensor, Tensor]:
+        """[N, 3] linear albedo -> [N] roughness and metallic."""
+        metallic = self.metal * _metal_coloured(albedo)
+        return self.roughness + (GLOSSY - self.roughness) * metallic, metallic
+
+
+def estimate_finish(scene: Scene) -> Finish:
+    return Finish(MATTE + (GLOSSY - MATTE) * _gloss(scene), _metal(scene))
+
+
+def _gloss(scene: Scene) -> float:
+    """Highlights are small whitish spots that, unlike print, gather where the surface mirrors the lamp."""
+    mask, normals = scene.projector.mask, scene.picture_points.normals
+    whiteness = normals.new_zeros(mask.shape)
+    whiteness[mask] = scene.picture_albedo.amin(1)
+    local = F.avg_pool2d(torch.stack([whiteness, mask.float()]), 16)
+    local = F.interpolate(F.avg_pool2d(local, 3, 1, 1)[None], mask.shape, mode="bilinear")[0]
+    spots = (whiteness - local[0] / (local[1] + 1e-6))[mask] > 0.2
+    half = F.normalize(scene.light.towards_lamp[0] + normals.new_tensor(axes(scene.projector.camera)[2]), dim=0)
+    mirroring = normals @ half > 0.9
+    there, elsewhere = (spots[part].sum() / (part.sum() + 500) for part in (mirroring, ~mirroring))
+    return float(ramp(there - 2 * elsewhere, 0.005, 0.05))
+
+
+def _metal(scene: Scene) -> float:
+    """A metal mirrors its surroundings in its own colour: with diffuse light taken out, its brightness still swings
+    widely with the normal, and its hue stays. Silver cannot be told from grey paint this way."""
+    coloured = (_metal_coloured(scene.picture_albedo) * scene.picture_trust > 0.5).cpu()
+    if coloured.float().mean() < 0.25:
+        return 0.0
+    normals = scene.picture_points.normals.cpu()[coloured]
+    brightness = luminance(scene.picture_albedo.cpu()[coloured]).log()
+    x, y = ((normals @ normals.new_tensor(axes(scene.projector.camera)[:2].T) + 1) * 7.99).long().T
+    bins = x * 16 + y
+    by_normal = (torch.bincount(bins, brightness) / torch.bincount(bins).clamp(min=1))[bins]
+    explained = by_normal.var(correction=0) / (brightness.var(correction=0) + 1e-6)
+    return float(ramp(by_normal.std(correction=0), 0.35, 0.45) * ramp(explained, 0.5, 0.6))
+
+
+def _metal_coloured(albedo: Tensor) -> Tensor:
+    """[N]: near 1 for the hues of gold, brass and copper."""
+    green, blue = (albedo[:, 1:] / (albedo[:, :1] + 1e-3)).T
+    warm = ramp(green, 0.25, 0.35) * ramp(green, 1.05, 0.95) * ramp(green - blue, 0.03, 0.1)
+    return warm * ramp(blue, 0.7, 0.6) * ramp(albedo[:, 0], 0.01, 0.03)
