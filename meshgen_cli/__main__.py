@@ -1,0 +1,3 @@
+from meshgen_cli.main import main
+
+main()

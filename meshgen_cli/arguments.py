@@ -1,0 +1,44 @@
+"""Every argument and option, declared once. Their defaults and limits are in `schemas.options`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def source(name: str, what: str) -> Any:
+    return Argument(metavar=name, help=f"{what}. Without it, paths are read from standard input, one a line.")
+
+
+def output(default_name: str) -> Any:
+    return Option("--output", "-o", metavar="PATH", help=f"Where to write.  [default: {default_name} beside the input]")
+
+
+def _degrees(what: str) -> Any:
+    return Option(metavar="DEGREES", help=f"{what}  [default: fitted]")
+
+
+Picture = Annotated[Path | None, source("PICTURE", "A JPEG, PNG or WebP of one object")]
+ShapeOrMesh = Annotated[Path | None, source("SHAPE_OR_MESH", "A shape artifact, or a mesh file with +Y up")]
+Anything = Annotated[Path | None, source("ARTIFACT_OR_MESH", "Any artifact or mesh file")]
+
+Image = Annotated[Path | None, Option(metavar="PICTURE", help="The picture to texture with. A shape has its own.")]
+Mask = Annotated[Path | None, Option(metavar="PICTURE", help="White on the subject. Overrides the automatic cut-out.")]
+Keep = Annotated[Path | None, Option(metavar="DIR", help="Save each stage's artifact in this folder.")]
+
+Seed = Annotated[int, Option(metavar="N", help="Repeats a result on the same device. Another gives another.")]
+Profile = Annotated[str, Option(metavar="NAME", help="Which models to use.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")]
+
+Faces = Annotated[int, Option(metavar="N", help="Decimate to at most this many triangles.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Sampling steps.  [default: the profile's]")]
+Guidance = Annotated[float | None, Option(metavar="SCALE", help="Pull towards the picture.  [default: the profile's]")]
+
+Azimuth = Annotated[float | None, _degrees("The picture's camera: 0 stands towards +Z, and 90 towards +X.")]
+Elevation = Annotated[float | None, _degrees("How far above the horizon the camera stands.")]
+Roll = Annotated[float | None, _degrees("How far the subject leans clockwise in the picture.")]
+Fov = Annotated[float | None, _degrees("The field of view across the picture's height.")]
+
+Metallic = Annotated[float | None, Option(metavar="0..1", help="For the whole surface.  [default: estimated]")]
+Roughness = Annotated[float | None, Option(metavar="0..1", help="For the whole surface.  [default: estimated]")]
+TextureSize = Annotated[int, Option(metavar="PIXELS", help="The side of each map.")]

@@ -1,0 +1,62 @@
+"""Naming outputs, and refusing before any work the ones that would destroy something."""
+
+import os
+from pathlib import Path
+
+from schemas.errors import MeshgenError, UsageError
+
+PREVIEW = ".preview.png"
+STEP_NAMES = {
+    "sample-shape": "shape",
+    "render-cond": "conditions",
+    "gen-views": "views",
+    "decompose-pbr": "materials",
+    "bake-uv": "atlas",
+    "inpaint-uv": "inpainted",
+}
+
+
+def beside(source: Path, ending: str) -> Path:
+    """chair.png or chair.views.zarr, and ".atlas.zarr" -> chair.atlas.zarr. A preview keeps the step's name."""
+    named = source if source.name not in ("", "..") else source.resolve()
+    stem = Path(named.stem)
+    if named.suffix == ".zarr" and stem.suffix[1:] in STEP_NAMES.values() and ending != PREVIEW:
+        stem = Path(stem.stem)
+    return named.with_name(f"{stem}{ending}")
+
+
+def artifact_target(stage: str, output: Path | None, source: Path, *other_inputs: Path | None) -> Path:
+    from schemas.store import check_replaceable
+
+    target = output or beside(source, f".{STEP_NAMES[stage]}.zarr")
+    _check(target, source, *other_inputs)
+    check_replaceable(target)
+    return target
+
+
+def mesh_target(output: Path | None, ending: str, source: Path, *other_inputs: Path | None) -> Path:
+    """A default name replaces only a GLB that meshgen wrote."""
+    from schemas.glb import written_by_meshgen
+    from stages.geometry.mesh_writing import check_format
+
+    target = file_target(output, ending, source, *other_inputs)
+    check_format(target)
+    if output is None and target.exists() and not written_by_meshgen(target):
+        raise MeshgenError(f"{target} exists and meshgen did not write it, so it stays; choose the output with -o")
+    return target
+
+
+def file_target(output: Path | None, ending: str, source: Path, *other_inputs: Path | None) -> Path:
+    target = output or beside(source, ending)
+    _check(target, source, *other_inputs)
+    if target.is_dir():
+        raise MeshgenError(f"cannot write {target}: it is a folder")
+    return target
+
+
+def _check(target: Path, *inputs: Path | None) -> None:
+    if target.exists() and any(path and path.exists() and target.samefile(path) for path in inputs):
+        raise UsageError(f"{target} is also an input, so it stays; choose another output with -o")
+    home = next(parent for parent in target.absolute().parents if parent.exists()) if target.name else target
+    if not home.is_dir() or not os.access(home, os.W_OK):
+        raise MeshgenError(f"cannot write {target}: {home} is not a folder that can be written to")

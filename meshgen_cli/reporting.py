@@ -1,0 +1,71 @@
+"""Results go to standard output. Progress, notes and errors go to standard error."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from schemas.errors import MeshgenError
+
+
+def print_path(path: Path) -> None:
+    """As bytes, so that any file name reaches the next stage unchanged."""
+    sys.stdout.buffer.write(os.fsencode(path) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def printable(text: str) -> str:
+    """One line, with no character that a terminal would act on."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def report_error(error: Exception) -> None:
+    if os.environ.get("MESHGEN_DEBUG"):
+        raise error
+    if isinstance(error, MeshgenError):
+        message = str(error)
+    elif isinstance(error, OSError):
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    elif isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error):
+        message = "out of memory; try a smaller --texture-size, or another --device"
+    else:
+        message = f"unexpected {type(error).__name__}: {error} (set MESHGEN_DEBUG=1 for the traceback)"
+    print(f"meshgen: {printable(message)}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    """Prints a line for each finished step. A terminal also gets a spinner that names the step under way."""
+    handler, logger = _Steps(), logging.getLogger("meshgen")
+    logger.setLevel(logging.DEBUG)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        handler.stop_spinner()
+        logger.removeHandler(handler)
+
+
+class _Steps(logging.Handler):
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        super().__init__()
+        self._spinner = Console(stderr=True).status("") if sys.stderr.isatty() else None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from rich.text import Text
+
+        message = printable(record.getMessage())
+        if record.levelno > logging.DEBUG:
+            self.stop_spinner()
+            print(f"note: {message}" if record.levelno > logging.INFO else message, file=sys.stderr, flush=True)
+        elif self._spinner:
+            self._spinner.update(Text(message))
+            self._spinner.start()
+
+    def stop_spinner(self) -> None:
+        if self._spinner:
+            self._spinner.stop()

@@ -1,0 +1,58 @@
+"""Running a command over its inputs: one argument, or paths on standard input."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import typer
+
+from meshgen_cli.reporting import print_path, progress, report_error
+from schemas.errors import MeshgenError, UsageError
+
+Work = Callable[[Path], list[Path]]
+
+
+def for_each(source: Path | None, work: Work, single: Path | None = None) -> None:
+    """Prints the paths that `work` returns. One failure does not stop the rest, but makes the exit status 1.
+
+    `single` is an output that the user named, which can hold the result of only one input.
+    """
+    sources = [source] if source not in (None, Path("-")) and source else _piped(all_at_once=single is not None)
+    count, failed = 0, False
+    for path in sources:
+        count += 1
+        try:
+            with progress():
+                written = work(path)
+        except UsageError:
+            raise
+        except Exception as error:
+            report_error(error)
+            failed = True
+        else:
+            for result in written:
+                print_path(result)
+    if count == 0:
+        raise MeshgenError("no path came on standard input; did the stage before this one fail?")
+    if failed:
+        raise typer.Exit(1)
+
+
+def _piped(all_at_once: bool) -> Iterable[Path]:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise UsageError("give the input as an argument, or pipe its path in; --help has examples")
+    lines = (line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n") for line in sys.stdin.buffer)
+    paths = (_path(line) for line in lines if line.strip())
+    if not all_at_once:
+        return paths
+    listed = list(paths)
+    if len(listed) > 1:
+        raise UsageError(f"-o and --keep take one input, but {len(listed)} came; leave them out to write beside each")
+    return listed
+
+
+def _path(line: bytes) -> Path:
+    if b"\0" in line or line.startswith((b"\x89PNG", b"\xff\xd8")):
+        raise UsageError("standard input must hold paths, one a line, not a file's contents")
+    return Path(os.fsdecode(line))

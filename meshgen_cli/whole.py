@@ -1,0 +1,107 @@
+"""The commands that run several stages in one process.
+
+Like all commands, they import their stages when called: `--help` stays quick, and a stage in a pipe starts up while
+the one before it is still working.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from meshgen_cli import arguments as arg
+from meshgen_cli.outputs import STEP_NAMES, artifact_target, mesh_target
+from meshgen_cli.running import for_each
+from schemas.options import BakeOptions, CameraOptions, MaterialOptions, Run, ShapeOptions, TextureOptions
+
+if TYPE_CHECKING:
+    from schemas.artifacts import Artifact
+
+
+def generate(
+    picture: arg.Picture = None,
+    output: Annotated[Path | None, arg.output("NAME.glb")] = None,
+    mask: arg.Mask = None,
+    faces: arg.Faces = ShapeOptions.faces,
+    texture_size: arg.TextureSize = BakeOptions.texture_size,
+    metallic: arg.Metallic = None,
+    roughness: arg.Roughness = None,
+    steps: arg.Steps = None,
+    guidance: arg.Guidance = None,
+    keep: arg.Keep = None,
+    seed: arg.Seed = Run.seed,
+    profile: arg.Profile = Run.profile,
+    device: arg.Device = Run.device,
+) -> None:
+    """Turn a picture into a textured mesh: GLB, OBJ, STL or PLY.
+
+    \b
+    Examples:
+      meshgen generate chair.png -o chair.glb
+      meshgen generate photo.jpg --faces 5000 --seed 7 --keep steps
+      ls pictures/*.png | meshgen generate
+    """
+    run, shape_options = Run(seed, profile, device), ShapeOptions(faces, steps, guidance)
+    options = TextureOptions(materials=MaterialOptions(metallic, roughness), bake=BakeOptions(texture_size))
+    from stages.generate import generate
+    from stages.texture.export import export
+
+    def work(path: Path) -> list[Path]:
+        target = mesh_target(output, ".glb", path, mask)
+        kept, save = _keeper(keep, list(STEP_NAMES), path)
+        export(generate(path, mask, shape_options, options, run, save), target)
+        return [*kept, target]
+
+    for_each(picture, work, output or keep)
+
+
+def texture(
+    source: arg.ShapeOrMesh = None,
+    output: Annotated[Path | None, arg.output("NAME.glb, or for a mesh file NAME.textured.glb,")] = None,
+    image: arg.Image = None,
+    mask: arg.Mask = None,
+    azimuth: arg.Azimuth = None,
+    elevation: arg.Elevation = None,
+    roll: arg.Roll = None,
+    fov: arg.Fov = None,
+    texture_size: arg.TextureSize = BakeOptions.texture_size,
+    metallic: arg.Metallic = None,
+    roughness: arg.Roughness = None,
+    keep: arg.Keep = None,
+    seed: arg.Seed = Run.seed,
+    profile: arg.Profile = Run.profile,
+    device: arg.Device = Run.device,
+) -> None:
+    """Texture a shape or your own mesh from a picture.
+
+    Runs render-cond to export. Your mesh keeps its position, scale, faces and UVs.
+
+    \b
+    Examples:
+      meshgen sample-shape chair.png -o shape.zarr | meshgen texture -o chair.glb
+      meshgen texture mine.glb --image photo.jpg -o textured.glb
+      meshgen texture mine.obj --image side.png --azimuth 90 --elevation 10
+    """
+    run, camera = Run(seed, profile, device), CameraOptions(azimuth, elevation, roll, fov)
+    options = TextureOptions(camera, MaterialOptions(metallic, roughness), BakeOptions(texture_size))
+    from schemas.artifacts import Shape
+    from schemas.store import read_source
+    from stages.texture.export import export
+    from stages.texture.texture import texture
+
+    def work(path: Path) -> list[Path]:
+        target = mesh_target(output, ".glb" if path.is_dir() else ".textured.glb", path, image, mask)
+        kept, save = _keeper(keep, list(STEP_NAMES)[1:], path)
+        export(texture(read_source(path, Shape), image, mask, options, run, save), target)
+        return [*kept, target]
+
+    for_each(source, work, output or keep)
+
+
+def _keeper(folder: Path | None, stages: list[str], source: Path) -> tuple[list[Path], Callable[["Artifact"], None]]:
+    """Where `--keep` puts each stage's artifact, and the function that does it."""
+    if folder is None:
+        return [], lambda artifact: None
+    from schemas.store import write_artifact
+
+    targets = {stage: artifact_target(stage, folder / f"{STEP_NAMES[stage]}.zarr", source) for stage in stages}
+    return list(targets.values()), lambda artifact: write_artifact(artifact, targets[artifact.origin.stage])
