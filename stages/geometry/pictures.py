@@ -1,9 +1,10 @@
 """Reading picture and mask files as people save them. The contents decide the format, never the name."""
 
 import io
+import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import cv2
@@ -88,7 +89,8 @@ def _decoded(path: Path, role: str) -> Iterator[Image.Image]:
             with path.open("rb") as file:
                 image: Image.Image = Image.open(file, formats=FORMATS)
                 _scale_colour_key(image)
-                image.load()
+                with _native_stderr_muted() if image.format == "TIFF" else nullcontext():
+                    image.load()
                 orientation = 1
                 with suppress(Exception):  # damaged EXIF should not cost the picture
                     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
@@ -97,6 +99,19 @@ def _decoded(path: Path, role: str) -> Iterator[Image.Image]:
                 yield image
     except Exception as error:  # Pillow's decoders raise many unrelated types
         raise MeshgenError(f"cannot read the {role} {path}: {_cause(path, error)}") from error
+
+
+@contextmanager
+def _native_stderr_muted() -> Iterator[None]:
+    """libtiff prints its errors itself."""
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def _cause(path: Path, error: Exception) -> str:
@@ -117,7 +132,8 @@ def _cause(path: Path, error: Exception) -> str:
         return "the file is empty"
     if head[4:8] == b"ftyp" and head[8:12] in HEIC_BRANDS:
         return "HEIC is not supported; export it as JPEG or PNG"
-    if isinstance(error, UnidentifiedImageError) and not head.startswith((b"\x89PNG", b"\xff\xd8", b"II*", b"MM\0*")):
+    began_well = head.startswith((b"\x89PNG", b"\xff\xd8", b"II*", b"MM\0*")) or head[8:12] in (b"WEBP", b"avif")
+    if isinstance(error, UnidentifiedImageError) and not began_well:
         return "it is not a PNG, JPEG, WebP, AVIF, TIFF, BMP or GIF file"
     return "the file is damaged or cut short"
 
@@ -163,10 +179,10 @@ def _to_rgba(image: Image.Image, to_srgb: ImageCms.ImageCmsTransform | None) -> 
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
         converted = strip.convert("RGBA")
-        rgba[top : top + rows] = converted
+        rgba[top : top + rows] = np.asarray(converted)
         if to_srgb is not None:
             source = strip if strip.mode == to_srgb.input_mode else converted.convert(to_srgb.input_mode)
-            rgba[top : top + rows, :, :3] = to_srgb.apply(source)
+            rgba[top : top + rows, :, :3] = np.asarray(to_srgb.apply(source))
     return rgba
 
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 FIT_SIDE = 96  # the backdrop is fitted to a grid of this many samples a side
+FLAT_TOLERANCE = 1.6  # one colour, but for rounding
 MAX_TOLERANCE = 24  # a backdrop that varies more than this about the fit is not plain
 RINGING = 0.12  # JPEG ripples beside an edge, as a share of its contrast
 BLEEDING = 0.06  # likewise for colour, which JPEG stores coarsely and spreads further
@@ -47,18 +48,31 @@ def against_backdrop(rgb: np.ndarray) -> np.ndarray | None:
     colourfulness = _peak(_largest(offset) + _largest(-offset), 15)
     shadows = _shadows(offset, backdrop, tolerance)
     subject = ~shadows & (distance > np.maximum(tolerance, np.maximum(RINGING * contrast, BLEEDING * colourfulness)))
-    if _is_cluttered(subject):
+    if not subject.any():
+        return subject
+    if _is_cluttered(subject, tolerance) or np.quantile(contrast[subject], 0.9) < 2.5 * tolerance:
         return None
     subject |= shrink(grow(subject, 3), 3) & (contrast < 20 + 4 * tolerance)  # where the subject's tone crosses over
-    return subject | _false_holes(subject, shadows, distance, tolerance)
+    subject |= _false_holes(subject, shadows, distance, tolerance)
+    return subject & ~_faint_scraps(subject, distance > 6 * tolerance)
 
 
-def _is_cluttered(subject: np.ndarray) -> bool:
+def _is_cluttered(subject: np.ndarray, tolerance: float) -> bool:
     """Whether what differs from the backdrop takes in a floor, a second wall or a scatter of other things."""
+    subject = cv2.medianBlur(subject.view(np.uint8), 3).view(bool)  # grain is not clutter
     areas = cv2.connectedComponentsWithStats(grow(subject, 2).view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
     scattered = len(areas) > 30 and areas[areas < 0.05 * areas.max()].sum() > 0.2 * areas.max()
     corners = subject[[0, 0, -1, -1], [0, -1, 0, -1]].sum()
-    return bool(scattered or corners > 1 or subject[rim(subject.shape)].mean() > 0.3)
+    sides = sum(side.mean() > 0.02 for side in (subject[0], subject[-1], subject[:, 0], subject[:, -1]))
+    horizon = sides > 1 and tolerance > FLAT_TOLERANCE  # on one flat colour, that is only a tight crop
+    return bool(scattered or horizon or corners > 1 or subject[rim(subject.shape)].mean() > 0.3)
+
+
+def _faint_scraps(subject: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+    """Small loose pieces with no `distinct` pixel: what compression leaves around an outline."""
+    count, labels, statistics, _ = cv2.connectedComponentsWithStats(subject.view(np.uint8))
+    is_small = statistics[:, cv2.CC_STAT_AREA] < 0.005 * subject.sum()
+    return (is_small & (np.bincount(labels[distinct], minlength=count) == 0))[labels]
 
 
 def _largest(channels: np.ndarray) -> np.ndarray:
@@ -88,7 +102,7 @@ def _fit_backdrop(colours: np.ndarray) -> tuple[np.ndarray, float] | None:
         weights, error = refit(chosen, degree)
         chosen = border & (error <= np.quantile(error[border], 0.7) + 0.01)
     tolerance = 1.5 + 3 * float(np.median(error[border]))
-    if tolerance > 1.6:  # not one flat colour: follow its shading inwards
+    if tolerance > FLAT_TOLERANCE:  # not one flat colour: follow its shading inwards
         for degree in (2, 3, 4, 4, 6, 6, 6):
             weights, error = refit(chosen | shrink(error <= tolerance, 1), degree)
             tolerance = 1.5 + 3 * float(np.median(error[border]))
@@ -104,6 +118,8 @@ def _shadows(offset: np.ndarray, backdrop: np.ndarray, tolerance: float) -> np.n
     blurred = cv2.GaussianBlur(offset, (0, 0), 1)
     distance = _largest(np.abs(blurred))
     differs = distance > tolerance + 1
+    if not differs.any():
+        return differs
     depth = -cv2.transform(blurred, mean)
     dimming = depth / (cv2.transform(backdrop, mean) + 1)
     tint = _largest(np.abs(blurred + dimming[..., None] * backdrop))
@@ -156,9 +172,10 @@ def _false_holes(subject: np.ndarray, shadows: np.ndarray, distance: np.ndarray,
     steepness = near / (_peak(distance, 7) + 1e-3)
     outline = steepness[walls & is_open[labels]]
     steep = walls & (steepness > 0.7 * (np.median(outline) if len(outline) else 1)) & (near > 3 * tolerance)
-    flat = shadows | (distance <= tolerance)
+    ripples = distance[is_open[labels] & grow(subject, 8) & ~grow(subject, 2) & ~shadows]
+    flat = shadows | (distance <= max(tolerance, np.quantile(ripples, 0.8) if len(ripples) else 0))
     area, flat_area, wall, steep_wall = (
         np.bincount(labels[part], minlength=count) for part in (~subject, flat, walls, steep)
     )
-    is_real = (flat_area >= np.maximum(12, 0.45 * area)) & (steep_wall > 0.6 * wall)
+    is_real = (flat_area >= np.maximum(12, 0.5 * area)) & (steep_wall > 0.6 * wall)
     return ~(is_open | is_real)[labels]

@@ -1,18 +1,21 @@
-"""Background removal: find the subject in a reduced picture, then place its edge at full size."""
+"""Background removal: find the subject in a reduced picture, then place its edge at full size.
+
+A plain backdrop needs no network. Anything else takes DINOv2 to find the subject, then GrabCut to outline it.
+"""
 
 import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from stages.geometry.pictures import reduce, resize
+from stages.geometry.pictures import reduce, resize, subject_box
 from stages.networks.backdrop import against_backdrop, grow, shrink
 from stages.networks.dino import PATCH, dino_small
 
 WORK_SIDE = 1024
 DINO_PATCHES = 24 * 24
 GRABCUT_SIDE = 320
-MIN_SALIENCE = 0.35
+MIN_SALIENCE = 0.55  # a subject has three patches above this; noise and even textures do not
 MIN_CONTRAST = 10  # sRGB levels; across a fainter edge, colour says little about coverage
 CHUNK_PIXELS = 1 << 19
 EDGE_RADIUS = 2  # how far the edge may move, in pixels of the reduced picture
@@ -23,20 +26,50 @@ def remove_background(rgba: np.ndarray, device: torch.device) -> None:
     rgb = cv2.cvtColor(reduce(rgba, WORK_SIDE), cv2.COLOR_RGBA2RGB)
     subject = against_backdrop(rgb)
     if subject is None:
-        subject = _grab_cut(rgb, _salient_patches(rgb, device))
-    _matte(rgba, rgb, without_specks(subject))
+        subject = without_specks(_grab_cut(rgb, _salient_patches(rgb, device)), 0.1)
+    else:
+        subject = without_specks(subject)
+        if (window := _closer_look(subject, rgba.shape)) is not None:
+            rgba[..., 3] = 0
+            return remove_background(rgba[window], device)
+    if _has_outline(rgb, subject):
+        _matte(rgba, rgb, subject)
+    else:
+        rgba[..., 3] = 0
 
 
-def without_specks(subject: np.ndarray) -> np.ndarray:
-    """[H, W] bool, less the pieces that are both tiny beside the largest and apart from the rest."""
+def without_specks(subject: np.ndarray, share: float = 0.01) -> np.ndarray:
+    """[H, W] bool, less the pieces that stand apart and have under `share` of the largest one's area."""
     count, groups = cv2.connectedComponents(grow(subject, max(1, max(subject.shape) // 256)).view(np.uint8))
     areas = np.bincount(groups[subject], minlength=count)
-    return subject & (areas >= max(0.01 * areas.max(), min(16, subject.size / 32)))[groups]
+    return subject & (areas >= max(share * areas.max(), min(16, subject.size / 32)))[groups]
+
+
+def _closer_look(subject: np.ndarray, frame: tuple[int, ...]) -> tuple[slice, slice] | None:
+    """The surroundings, in the full frame, of a subject that the reduction left with too few pixels."""
+    scale = max(frame[:2]) / max(subject.shape)
+    left, top, right, bottom = (round(scale * end) for end in subject_box(subject.view(np.uint8) * 255))
+    side = max(right - left, bottom - top)
+    if scale < 2 or not 0 < side < max(frame[:2]) / 4:
+        return None
+    margin = side // 2
+    return np.s_[max(0, top - margin) : bottom + margin, max(0, left - margin) : right + margin]
+
+
+def _has_outline(rgb: np.ndarray, subject: np.ndarray) -> bool:
+    """False for nothing, and for a mere swell in a gradient."""
+    outline = subject & ~shrink(subject, 2)
+    colours = rgb.astype(np.float32)
+    crease = cv2.GaussianBlur(colours, (0, 0), 1)[outline] - cv2.GaussianBlur(colours, (0, 0), 3)[outline]
+    return bool(outline.any() and np.quantile(np.abs(crease).max(1), 0.75) > 0.8)
 
 
 @torch.inference_mode()
 def _salient_patches(rgb: np.ndarray, device: torch.device) -> np.ndarray:
-    """[rows, columns] bool: patches whose DINOv2 features are unlike those at the frame's edge."""
+    """[rows, columns] bool: patches whose DINOv2 features recur along at most one side of the frame.
+
+    One side is forgiven because a bust runs off it.
+    """
     scale = (DINO_PATCHES / (rgb.shape[0] * rgb.shape[1])) ** 0.5
     rows, columns = (int(np.clip(round(side * scale), 8, 64)) for side in rgb.shape[:2])
     pixels = torch.from_numpy(resize(rgb, rows * PATCH, columns * PATCH)).to(device).permute(2, 0, 1) / 255
@@ -44,8 +77,10 @@ def _salient_patches(rgb: np.ndarray, device: torch.device) -> np.ndarray:
     sides = (features[0], features[-1], features[:, 0], features[:, -1])
     likeness = torch.stack([(features @ side.T).amax(-1) for side in sides])
     salience = (1 - likeness.topk(2, dim=0).values[1]).numpy()
+    if np.count_nonzero(salience > MIN_SALIENCE) < 3:
+        return np.zeros(salience.shape, bool)
     levels = cv2.convertScaleAbs(salience, alpha=255)
-    return levels > max(cv2.threshold(levels, 0, 1, cv2.THRESH_OTSU)[0], 255 * MIN_SALIENCE)
+    return levels > cv2.threshold(levels, 0, 1, cv2.THRESH_OTSU)[0]
 
 
 def _grab_cut(rgb: np.ndarray, patches: np.ndarray) -> np.ndarray:
