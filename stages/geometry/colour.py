@@ -21,3 +21,8 @@ def luminance(linear: Tensor) -> Tensor:
 def to_bytes(values: Tensor) -> Tensor:
     """[0, 1] -> uint8."""
     return (values * 255).round().clamp(0, 255).to(torch.uint8)
+
+
+def unlit(colours: Tensor, shading: Tensor) -> Tensor:
+    """[N, 3] linear colours over [N, 1] shading, held below white without a change of hue."""
+    return colours / torch.maximum(shading, colours.amax(1, keepdim=True))

@@ -29,7 +29,9 @@ class Points:
         return len(self.positions)
 
     def __getitem__(self, index: Tensor | slice) -> "Points":
-        return Points(self.positions[index], self.normals[index])
+        if isinstance(index, slice):
+            return Points(self.positions[index], self.normals[index])
+        return Points(self.positions.index_select(0, index), self.normals.index_select(0, index))
 
     @classmethod
     def joined(cls, pieces: list["Points"]) -> "Points":

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from schemas.camera import Camera
 from stages.geometry.cameras import eye, focal, project
-from stages.geometry.sampling import nearest
+from stages.geometry.sampling import nearest, ramp
 from stages.geometry.surface import Points
 
 STEEPEST = 6.0  # depth changes faster than this many pixel widths a pixel only at an edge
@@ -52,12 +52,12 @@ class DepthMap:
         return ((cosine.abs() if self._shows_backs else cosine) > least_cosine).nonzero()[:, 0]
 
     def look(self, points: Points, slack: float = 0.0) -> tuple[Tensor, Tensor]:
-        """-> [N, 3] screen points, and [N] view cosines that are 0 further than `slack` from the surface seen."""
+        """-> [N, 3] screen points, and [N] view cosines that fade to 0 at `slack` from the surface seen."""
         screen, cosine = project(self.camera, points.positions), cosines(self.camera, points)
         gap = (nearest(self.signed_depth, screen) - screen[:, 2].copysign(cosine)).abs()
         cosine = cosine.abs()
-        seen = (gap * cosine < 1.2 * self.pixel + slack) & (screen[:, :2].abs().amax(1) < 1)
-        return screen, cosine * seen
+        seen = ramp(gap.clamp(max=1e3) * cosine, 1.4 * self.pixel + slack, self.pixel + slack / 3)
+        return screen, cosine * seen * (screen[:, :2].abs().amax(1) < 1)
 
     def beside_nearer(self, radius: int) -> Tensor:
         """[H, W]: pixels within `radius` of a surface that stands well in front of them."""

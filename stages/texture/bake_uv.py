@@ -23,7 +23,6 @@ from stages.geometry.unwrap import unwrap, uv_fault
 from stages.geometry.visibility import DepthMap
 from stages.progress import step
 from stages.texture.projector import Projector
-from stages.texture.scene import unlit
 from stages.texture.sheets import SheetGeometry, painted_over, to_views
 
 TEMPERATURE = 0.1
@@ -83,14 +82,11 @@ def fuse(points: Points, views: list[View]) -> tuple[Tensor, Tensor]:
 def _bake(points: Points, views: list[View], projector: Projector, shading: Tensor) -> Tensor:
     """-> [N, 7]: sRGB base colour, roughness, metallic, and the coverage of the first and of the other two."""
     fused, coverage = fuse(points, views)
-    index = projector.depth_map.may_see(points, 0)
-    screen, trust = projector.look(points[index])
-    trust = trust * (1 - fused[index, 5])
-    albedo = to_srgb(unlit(bilinear(projector.colours, screen), bilinear(shading, screen)))
-    baked = torch.cat([fused[:, :5], coverage[:, None], coverage[:, None]], 1)
-    baked[index, 5] = together = trust + (1 - trust) * coverage[index]
-    baked[index, :3] = torch.lerp(fused[index, :3], albedo, (trust / (together + 1e-12))[:, None])
-    return baked
+    albedo, trust = projector.albedo(points, shading)
+    trust = trust * (1 - fused[:, 5])
+    together, index = trust + (1 - trust) * coverage, trust.nonzero()[:, 0]
+    fused[index, :3] = torch.lerp(fused[index, :3], to_srgb(albedo[index]), (trust / together)[index, None])
+    return torch.cat([fused[:, :5], together[:, None], coverage[:, None]], 1)
 
 
 def _views(materials: Materials, surface: Surface) -> list[View]:

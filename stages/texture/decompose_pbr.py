@@ -10,10 +10,10 @@ import torch
 from schemas.artifacts import Materials, Origin, Rendered, Views, carried, digest
 from schemas.options import MaterialOptions, Run
 from stages.devices import pick_device
-from stages.geometry.colour import to_linear, to_srgb
+from stages.geometry.colour import to_linear, to_srgb, unlit
 from stages.progress import step
 from stages.texture.finish import estimate_finish
-from stages.texture.scene import scene_of, unlit
+from stages.texture.scene import scene_of
 from stages.texture.sheets import paint_sheet, painted_over, to_views
 
 

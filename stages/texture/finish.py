@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -17,7 +18,7 @@ MATTE, GLOSSY = 0.75, 0.35
 @dataclass(frozen=True)
 class Finish:
     roughness: float
-    metal: float  # how metallic the gold- and copper-coloured parts are
+    metal: bool  # whether the gold- and copper-coloured parts are metallic
 
     def maps(self, albedo: Tensor) -> tuple[Tensor, Tensor]:
         """[N, 3] linear albedo -> [N] roughness and metallic."""
@@ -26,7 +27,7 @@ class Finish:
 
 
 def estimate_finish(scene: Scene) -> Finish:
-    return Finish(MATTE + (GLOSSY - MATTE) * _gloss(scene), _metal(scene))
+    return Finish(MATTE + (GLOSSY - MATTE) * _gloss(scene), _has_metal(scene))
 
 
 def _gloss(scene: Scene) -> float:
@@ -43,19 +44,20 @@ def _gloss(scene: Scene) -> float:
     return float(ramp(there - 2 * elsewhere, 0.005, 0.05))
 
 
-def _metal(scene: Scene) -> float:
-    """A metal mirrors its surroundings in its own colour: with diffuse light taken out, its brightness still swings
-    widely with the normal, and its hue stays. Silver cannot be told from grey paint this way."""
-    coloured = (_metal_coloured(scene.picture_albedo) * scene.picture_trust > 0.5).cpu()
-    if coloured.float().mean() < 0.25:
-        return 0.0
-    normals = scene.picture_points.normals.cpu()[coloured]
-    brightness = luminance(scene.picture_albedo.cpu()[coloured]).log()
-    x, y = ((normals @ normals.new_tensor(axes(scene.projector.camera)[:2].T) + 1) * 7.99).long().T
-    bins = x * 16 + y
-    by_normal = (torch.bincount(bins, brightness) / torch.bincount(bins).clamp(min=1))[bins]
-    explained = by_normal.var(correction=0) / (brightness.var(correction=0) + 1e-6)
-    return float(ramp(by_normal.std(correction=0), 0.35, 0.45) * ramp(explained, 0.5, 0.6))
+def _has_metal(scene: Scene) -> bool:
+    """A metal mirrors its surroundings in its own colour, so its brightness follows the normal, and more sharply than
+    diffuse light can, which is close to a quadratic in the normal. Silver cannot be told from grey paint this way."""
+    coloured = (_metal_coloured(scene.picture_albedo) * scene.picture_trust > 0.5).cpu().numpy()
+    if coloured.mean() < 0.25:
+        return False
+    normals = scene.picture_points.normals.cpu().numpy()[coloured] @ axes(scene.projector.camera).T
+    brightness = np.log(luminance(scene.picture_albedo).cpu().numpy()[coloured])
+    quadratic = np.hstack([normals, (normals[:, :, None] * normals[:, None]).reshape(-1, 9)])
+    unexplained = brightness - quadratic @ np.linalg.lstsq(quadratic, brightness, rcond=1e-4)[0]
+    bins = ((normals[:, :2] + 1) * 7.99).astype(int) @ [16, 1]
+    by_normal = (np.bincount(bins, unexplained) / np.bincount(bins).clip(1))[bins]
+    shines = np.quantile(brightness, 0.98) > np.log(0.5)
+    return bool(shines and by_normal.std() > 0.35 and by_normal.var() > 0.55 * unexplained.var())
 
 
 def _metal_coloured(albedo: Tensor) -> Tensor:

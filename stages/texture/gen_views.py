@@ -1,8 +1,12 @@
 """`gen-views`: the mesh's six shaded views (paper, section 3.3).
 
 The compact profile makes a geometric first guess: the picture where it shows the surface, then across the shape's
-symmetry, then continued smoothly. It carries albedo and lights it again, so that all views share one light.
+symmetry and along its bands, then continued smoothly. It carries albedo and lights it again, so that all views share
+one light.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,9 +15,11 @@ from schemas.artifacts import Conditions, Origin, Rendered, Views, carried, dige
 from schemas.options import Run
 from stages.devices import pick_device
 from stages.geometry.colour import to_srgb
+from stages.geometry.surface import Points
 from stages.geometry.symmetry import Symmetries
 from stages.progress import step
 from stages.texture import revolving
+from stages.texture.banding import banded
 from stages.texture.mirroring import choose_mirror, mirrored
 from stages.texture.scene import Scene, scene_of
 from stages.texture.sheets import paint_sheet
@@ -33,25 +39,24 @@ def gen_views(conditions: Conditions, run: Run) -> Views:
 
 def guess_albedo(scene: Scene) -> Tensor:
     """[N, 3] linear colours at the sheets' points. Each source fills in what the ones before it left open."""
-    screen, trust = scene.projector.look(scene.sheets.points)
-    total, unknown = scene.albedo(screen) * trust[:, None], 1 - trust
     symmetries = Symmetries(*(part.cpu().numpy() for part in scene.surface.coarse))
-    axis, mirror = symmetries.axis(), choose_mirror(scene, symmetries)
-
-    def add(index: Tensor, colours: Tensor, trust: Tensor) -> None:
-        total[index] += colours * (trust * unknown[index])[:, None]
+    sources: list[Callable[[Points], tuple[Tensor, Tensor]]] = [scene.seen]
+    if (axis := symmetries.axis()).score >= revolving.LEAST_SCORE:
+        sources.append(partial(revolving.revolved, scene, axis))
+    if mirror := choose_mirror(scene, symmetries):
+        sources.append(partial(mirrored, scene, mirror))
+    sources.append(partial(banded, scene))
+    points = scene.sheets.points
+    total, unknown = torch.zeros_like(points.positions), points.positions.new_ones(len(points))
+    for source in sources:
+        index = unknown.nonzero()[:, 0]
+        colours, trust = source(points[index])
+        total.index_add_(0, index, colours * (trust * unknown[index])[:, None])
         unknown[index] *= 1 - trust
-
-    if axis.score >= revolving.LEAST_SCORE:
-        index = unknown.nonzero()[:, 0]
-        add(index, *revolving.revolved(scene, axis, scene.sheets.points[index]))
-    if mirror is not None:
-        index = unknown.nonzero()[:, 0]
-        add(index, *mirrored(scene, mirror, scene.sheets.points[index]))
     index = unknown.nonzero()[:, 0]
     smooth = _continued(scene, total / (1 - unknown + 1e-6)[:, None], 1 - unknown)
-    total[index] += scene.patches.interpolate(smooth, scene.sheet_points[index]).square() * unknown[index, None]
-    return total
+    rest = scene.patches.interpolate(smooth, scene.sheet_points[index]).square()
+    return total.index_add_(0, index, rest * unknown[index, None])
 
 
 def _continued(scene: Scene, albedo: Tensor, trust: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from stages.geometry.surface import Points
 from stages.geometry.symmetry import Mirror, Symmetries
 from stages.texture.scene import Scene
 
-SLACK = 0.03  # how far a reflected point may lie from the surface that the picture shows
-LEAST_SCORE = 0.4
+SLACK = 0.05  # how far a reflected point may lie from the surface that the picture shows
+LEAST_SCORE, LEAST_LENGTHWISE_SCORE = 0.4, 0.2
 RIVAL = 0.65  # a plane that scores this share of another's is its rival
 CONFIRMED, REFUTED = 0.12, -0.2  # by `_evidence`
 
@@ -21,11 +21,12 @@ CONFIRMED, REFUTED = 0.12, -0.2  # by `_evidence`
 def choose_mirror(scene: Scene, symmetries: Symmetries) -> Mirror | None:
     mirrors, merits = symmetries.mirrors(), {}
     for mirror in mirrors:
-        if mirror.score < max(LEAST_SCORE, RIVAL * mirrors[0].score):
+        lengthwise = _runs_lengthwise(mirror, symmetries.points)
+        if mirror.score < max(LEAST_LENGTHWISE_SCORE if lengthwise else LEAST_SCORE, RIVAL * mirrors[0].score):
             continue
         others = [other for other in mirrors if abs(other.normal @ mirror.normal) < 0.9]
         alone = all(other.score < RIVAL * mirror.score for other in others)
-        lengthwise, evidence = _runs_lengthwise(mirror, symmetries.points), _evidence(scene, mirror)
+        evidence = _evidence(scene, mirror)
         if evidence > (REFUTED if alone or lengthwise else CONFIRMED):
             merits[mirror] = mirror.score + evidence / 2 + lengthwise / 2
     return max(merits, key=merits.__getitem__, default=None)
@@ -38,15 +39,14 @@ def mirrored(scene: Scene, mirror: Mirror, points: Points) -> tuple[Tensor, Tens
         points.positions - 2 * (points.positions @ normal - mirror.offset)[:, None] * normal,
         points.normals - 2 * (points.normals @ normal)[:, None] * normal,
     )
-    screen, trust = scene.projector.look(twins, SLACK)
-    return scene.albedo(screen), trust
+    return scene.seen(twins, SLACK)
 
 
 def _runs_lengthwise(mirror: Mirror, points: np.ndarray) -> bool:
     """As in a car, a shoe or a horse, and not in a head or a standing figure."""
     directions = np.stack([np.cross(mirror.normal, [0, 1, 0]), [0, 1, 0], mirror.normal], 1)
     length, height, width = np.ptp(points @ directions, axis=0)
-    return bool(length > height and length > 1.45 * width)
+    return bool(length > 0.9 * height and length > 1.45 * width)
 
 
 def _evidence(scene: Scene, mirror: Mirror) -> float:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from schemas.artifacts import Subject
-from stages.geometry.colour import to_linear
+from stages.geometry.colour import to_linear, unlit
 from stages.geometry.crop import Crop
 from stages.geometry.padding import pad_outwards
 from stages.geometry.sampling import bilinear, ramp
@@ -40,6 +40,14 @@ class Projector:
         """-> [N, 3] screen points, and [N] trust from 0 to 1 that the picture shows each point there."""
         screen, cosine = self.depth_map.look(points, slack)
         return screen, ramp(cosine, GRAZING, FACING) * bilinear(self._trust, screen)[:, 0]
+
+    def albedo(self, points: Points, shading: Tensor, slack: float = 0.0) -> tuple[Tensor, Tensor]:
+        """-> [N, 3] linear colours of the points over the crop's [h, w, 1] `shading`, and [N] trust in them."""
+        index = self.depth_map.may_see(points, GRAZING)
+        colours, trust = torch.zeros_like(points.positions), points.positions.new_zeros(len(points))
+        screen, trust[index] = self.look(points[index], slack)
+        colours[index] = unlit(bilinear(self.colours, screen), bilinear(shading, screen))
+        return colours, trust
 
     def _trust_map(self, alpha: np.ndarray) -> Tensor:
         """Low outside the subject, and beside an occluding edge by a margin that grows as the silhouettes disagree."""

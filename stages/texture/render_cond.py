@@ -12,7 +12,7 @@ from schemas.errors import UsageError
 from schemas.mesh import Mesh
 from schemas.options import CameraOptions, Run
 from stages.devices import pick_device
-from stages.geometry.camera_fit import fit_camera
+from stages.geometry.camera_fit import POOR_OVERLAP, fit_camera
 from stages.geometry.cameras import framing
 from stages.geometry.mesh_reading import read_mesh
 from stages.geometry.surface import Surface
@@ -24,7 +24,6 @@ from stages.texture.sheets import depth_sheet, paint_sheet, to_sheet
 # Zero123++'s six views, with azimuths counted from the picture's camera.
 AZIMUTHS, ELEVATIONS, FOV = (30, 90, 150, 210, 270, 330), (20, -10, 20, -10, 20, -10), 36.0
 FILL = 0.97
-POOR_OVERLAP = 0.8
 
 
 def render_cond(

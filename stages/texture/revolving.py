@@ -29,8 +29,8 @@ def revolved(scene: Scene, axis: Axis, points: Points) -> tuple[Tensor, Tensor]:
     median, spread, trust = rings[:, :3], rings[:, 3:4], rings[:, 4]
     angle = _angle(scene, centre, points)
     folded = torch.asin(torch.sin(2 * angle)) / 2  # back and forth within 45° of the camera, without a seam
-    screen, seen = scene.projector.look(_turned(points, centre, folded - angle), SLACK)
-    detail = (scene.albedo(screen).sqrt() - median) * seen[:, None]
+    albedo, seen = scene.seen(_turned(points, centre, folded - angle), SLACK)
+    detail = (albedo.sqrt() - median) * seen[:, None]
     allowed = (4 * spread / (detail.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1)
     return (median + detail * allowed).clamp(0, 1).square(), trust
 
@@ -44,8 +44,8 @@ def _rings(scene: Scene, centre: Tensor) -> Tensor:
         patches[torch.arange(count, device=centre.device).repeat_interleave(RING_SAMPLES)], centre, turn.flatten()
     )
     samples.positions[:, 1] += ((index * 0.618 % 1 - 0.5) / CELLS).repeat(count)
-    screen, trust = scene.projector.look(samples, SLACK)
-    colours, seen = scene.albedo(screen).sqrt().view(count, -1, 3), trust.view(count, -1) > 0.5
+    albedo, trust = scene.seen(samples, SLACK)
+    colours, seen = albedo.sqrt().view(count, -1, 3), trust.view(count, -1) > 0.5
     median = _quantile(colours, seen[..., None], 0.5)
     spread = _quantile((colours - median[:, None]).norm(dim=2), seen, COMMON)
     radial = (patches.positions - centre) * centre.new_tensor([1, 0, 1])

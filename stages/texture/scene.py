@@ -27,7 +27,7 @@ class Scene:
         mask, outward = projector.mask, projector.depth_map.signed_depth[projector.mask].sign()[:, None]
         self.picture_points = Points(projector.points.positions, projector.points.normals * outward)
         self.sheet_points = self.sheets.outward_points()
-        screen, self.picture_trust = projector.look(projector.points)
+        self.picture_trust = projector.look(projector.points)[1]
         if not (self.picture_trust > 0.5).any():
             raise MeshgenError("the picture does not lie over the mesh from its camera, so it has no colours to give")
         self.patches = Patches(Points.joined([self.sheet_points, self.picture_points]))
@@ -43,11 +43,11 @@ class Scene:
         shading = full.new_ones(SIZE, SIZE, 1)
         shading[mask] = (in_picture / full).clamp(min=DARKEST)
         self.picture_shading = torch.from_numpy(pad_outwards(shading.cpu().numpy(), mask.cpu().numpy())).to(device)
-        self.picture_albedo = self.albedo(screen)  # [K, 3], at `picture_points`
+        self.picture_albedo = self.seen(projector.points)[0]  # [K, 3], at `picture_points`
 
-    def albedo(self, screen: Tensor) -> Tensor:
-        """[N, 3] linear colours of the picture at screen points, with the light divided out."""
-        return unlit(bilinear(self.projector.colours, screen), bilinear(self.picture_shading, screen))
+    def seen(self, points: Points, slack: float = 0.0) -> tuple[Tensor, Tensor]:
+        """-> [N, 3] linear colours that the picture gives the points, with the light divided out, and [N] trust."""
+        return self.projector.albedo(points, self.picture_shading, slack)
 
     def _fit_light(self, exposure: Exposure) -> Lights:
         mask = self.projector.mask
@@ -61,11 +61,6 @@ class Scene:
         brightness = luminance(colours.flatten(0, 1)[pairs.flatten()])
         normals = self.picture_points.normals[chosen]
         return fit_light(brightness, normals, exposure[patch], weights, self.projector.camera.azimuth)
-
-
-def unlit(colours: Tensor, shading: Tensor) -> Tensor:
-    """[N, 3] linear colours over [N, 1] shading, held below white without a change of hue."""
-    return colours / torch.maximum(shading, colours.amax(1, keepdim=True))
 
 
 _latest: dict[tuple[str, torch.device], Scene] = {}
