@@ -1,5 +1,6 @@
 """The `meshgen` entry point."""
 
+import gc
 import os
 import signal
 import sys
@@ -69,4 +70,10 @@ def main() -> None:
         warnings.simplefilter("ignore")
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    sys.exit(run(sys.argv[1:]))
+    # Threads that spin while they wait make stages several times slower when they share cores, as in a pipe.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # importing torch and scipy makes a million objects, and no garbage
+    status = run(sys.argv[1:])
+    gc.freeze()  # nor is it worth sweeping them on the way out
+    sys.exit(status)

@@ -21,6 +21,7 @@ from stages.geometry.topology import sum_by, unit
 CELLS = 48  # along the unit box
 SIDE = CELLS + 3  # of the grid, which has a margin
 NEIGHBOURS = 10
+CREASE = 6.0  # how much a concave crease weakens the links across it
 CHUNK = 1 << 20
 
 
@@ -57,9 +58,11 @@ class Patches:
         features = np.hstack([self._positions * CELLS, self._normals])
         count, held = len(features), weights.cpu().numpy().astype(np.float64)
         distance, other = KDTree(features).query(features, list(range(1, min(NEIGHBOURS + 1, count) + 1)))
-        rise = (features[other, 1] - features[:, None, 1]) ** 2 / (distance**2 + 1e-9)
+        offset, turn = np.split(features[other] - features[:, None], 2, axis=2)
+        rise = offset[..., 1] ** 2 / (distance**2 + 1e-9)
         same_side = np.einsum("ic,ikc->ik", self._normals, self._normals[other]) > -0.5
-        strength = np.exp(-(distance**2) / 2) * vertical**rise * same_side
+        hollow = np.einsum("ikc,ikc->ik", unit(offset), turn).clip(max=0)  # parts meet in concave creases
+        strength = np.exp(CREASE * hollow - distance**2 / 2) * vertical**rise * same_side
         rows = np.arange(count).repeat(other.shape[1])
         links = sparse.csr_array((strength.ravel(), (rows, other.ravel())), (count, count))
         links = (links + links.T) / 2

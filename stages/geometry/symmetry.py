@@ -9,7 +9,7 @@ from stages.geometry.topology import area_vectors, unit
 
 SAMPLES, PROBES = 12_000, 500
 TOLERANCE = 0.02  # how far a reflected point may land from the surface
-AZIMUTHS, CANDIDATES = 36, 4
+AZIMUTHS, CANDIDATES = 36, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +38,13 @@ class Symmetries:
         self._tree = KDTree(self.points)
 
     def mirrors(self) -> list[Mirror]:
-        """The planes that fit better than their neighbours, best first."""
+        """The planes that fit better than their neighbours, and the one across the best of them. Best first."""
         planes = np.outer(np.arange(AZIMUTHS) * np.pi / AZIMUTHS, [1, 0, 0])
         scores = self._scores(planes, 2 * TOLERANCE)
         peaks = np.flatnonzero((scores >= np.roll(scores, 1)) & (scores >= np.roll(scores, -1)))
-        refined = [self._refine(planes[peak]) for peak in peaks[np.argsort(-scores[peaks])][:CANDIDATES]]
+        chosen = peaks[np.argsort(-scores[peaks])][:CANDIDATES].tolist()
+        across = (chosen[0] + AZIMUTHS // 2) % AZIMUTHS
+        refined = [self._refine(planes[index]) for index in sorted({*chosen, across})]
         return sorted(refined, key=lambda mirror: -mirror.score)
 
     def axis(self) -> Axis:

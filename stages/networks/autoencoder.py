@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+STRIDE, BAND = 3, 14.0
 
 
 @dataclass(frozen=True)
@@ -46,21 +49,36 @@ class Decoder(nn.Module):
         for after in (width, width, 1):
             self.mlp.extend([nn.SiLU(), nn.Linear(width, after)])
 
-    def field(self, latent: Tensor) -> Tensor:
+    def field(self, latent: Tensor, band: float = BAND) -> Tensor:
         """[C, 3 R, R] latent -> [X, Y, Z] occupancy logits, positive inside, at cell centres across [-1, 1]³.
 
-        Those are the planes' texel centres, so the MLP's first layer is applied to the planes, once.
+        Those are the planes' texel centres, so the MLP's first layer is applied to the planes, once. Logits further
+        than `band` from the surface's are interpolated from a coarse grid.
         """
         first, rest = self.mlp[0], self.mlp[1:]
         assert isinstance(first, nn.Linear)
         planes = self.upsampler(latent[None])[0].chunk(3, 1)
         yx, zx, yz = (
-            torch.einsum("oc,chw->hwo", weight, plane).contiguous()
+            torch.einsum("oc,chw->hwo", weight, plane).flatten(0, 1).contiguous()
             for weight, plane in zip(first.weight.chunk(3, 1), planes, strict=True)
         )
-        yz = yz + first.bias
-        slices = [rest(yx[:, x, None] + zx[None, :, x] + yz)[..., 0] for x in range(len(yx))]
-        return self.logit_gain * torch.stack(slices)
+        size, yz = planes[0].shape[-1], yz + first.bias
+
+        def logits(cells: Tensor) -> Tensor:
+            pieces = []
+            for chunk in cells.split(4096 if cells.is_cpu else 1 << 20):  # a CPU does best within its cache
+                x, y, z = chunk.T
+                hidden = yx.index_select(0, y * size + x) + zx.index_select(0, z * size + x)
+                pieces.append(rest(hidden + yz.index_select(0, y * size + z))[:, 0])
+            return self.logit_gain * torch.cat(pieces)
+
+        line = torch.arange(0, size + STRIDE - 1, STRIDE, device=latent.device).clamp(max=size - 1)
+        coarse = logits(torch.cartesian_prod(line, line, line)).view(1, 1, *[len(line)] * 3)
+        fine = F.interpolate(coarse, (len(line) - 1) * STRIDE + 1, mode="trilinear", align_corners=True)
+        field = fine[0, 0, :size, :size, :size].contiguous()
+        near = field.abs() < band
+        field[near] = logits(near.nonzero())
+        return field
 
 
 class AutoEncoder(nn.Module):

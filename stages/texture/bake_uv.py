@@ -27,6 +27,7 @@ from stages.texture.sheets import SheetGeometry, painted_over, to_views
 
 TEMPERATURE = 0.1
 GRAZING, FACING = 0.1, 0.3  # view cosines between which a view starts to count
+EDGE = 2  # pixels beside a jump in depth, where a view's colours may belong to the other surface
 PAINT_PRIORITY = 1e6  # a person's paint outweighs any unpainted view
 CHUNK = 1 << 18
 
@@ -97,7 +98,7 @@ def _views(materials: Materials, surface: Surface) -> list[View]:
     for depth_map, pixels in zip(
         SheetGeometry.read(materials, surface).depth_maps, to_views(sheet, surface.device) / 255, strict=True
     ):
-        edges = depth_map.beside_nearer(1) | depth_map.beside_further(1)
+        edges = depth_map.beside_nearer(EDGE) | depth_map.beside_further(EDGE)
         views.append(View(depth_map, pixels, ~edges * (1 + PAINT_PRIORITY * pixels[..., 5])))
     return views
 

@@ -20,13 +20,10 @@ from stages.geometry.symmetry import Symmetries
 from stages.progress import step
 from stages.texture import revolving
 from stages.texture.banding import banded
+from stages.texture.continuing import continued
 from stages.texture.mirroring import choose_mirror, mirrored
 from stages.texture.scene import Scene, scene_of
 from stages.texture.sheets import paint_sheet
-
-HOLD = 0.5  # how firmly known colours are held: less takes the edge colour from a wider band
-FADE = 0.002  # how soon the continuation gives way to the usual colour at its height
-VERTICAL = 0.15  # colours tend to go round an upright object, not up it
 
 
 def gen_views(conditions: Conditions, run: Run) -> Views:
@@ -54,26 +51,7 @@ def guess_albedo(scene: Scene) -> Tensor:
         total.index_add_(0, index, colours * (trust * unknown[index])[:, None])
         unknown[index] *= 1 - trust
     index = unknown.nonzero()[:, 0]
-    smooth = _continued(scene, total / (1 - unknown + 1e-6)[:, None], 1 - unknown)
+    roots = torch.cat([total / (1 - unknown + 1e-6)[:, None], scene.picture_albedo]).sqrt()
+    smooth = continued(scene.patches, *scene.patches.mean(roots, torch.cat([1 - unknown, scene.picture_trust])))
     rest = scene.patches.interpolate(smooth, scene.sheet_points[index]).square()
     return total.index_add_(0, index, rest * unknown[index, None])
-
-
-def _continued(scene: Scene, albedo: Tensor, trust: Tensor) -> Tensor:
-    """[M, 3] roots of albedo for every patch. Roots blend about as the eye expects."""
-    roots = torch.cat([albedo, scene.picture_albedo]).sqrt()
-    colours, known = scene.patches.mean(roots, torch.cat([trust, scene.picture_trust]))
-    usual = _usual_by_height(scene.patches.centres.positions[:, 1], colours, known)
-    weights = HOLD * known**2 + FADE
-    return scene.patches.diffuse(torch.lerp(colours, usual, (FADE / weights)[:, None]), weights, VERTICAL)
-
-
-def _usual_by_height(heights: Tensor, colours: Tensor, known: Tensor) -> Tensor:
-    """[M, 3]: the mean of the known colours at about each patch's height, with odd ones out weighted down."""
-    levels = torch.linspace(-0.5, 0.5, 33, device=heights.device)
-    nearby = (-(((levels[:, None] - heights) / 0.08) ** 2)).exp() + 1e-3
-    weights = nearby * known
-    for _ in range(4):
-        usual = weights @ colours / (weights.sum(1, keepdim=True) + 1e-12)
-        weights = nearby * known / (torch.cdist(usual, colours) + 0.1)
-    return nearby.T @ usual / nearby.sum(0)[:, None]

@@ -28,7 +28,7 @@ def choose_mirror(scene: Scene, symmetries: Symmetries) -> Mirror | None:
         alone = all(other.score < RIVAL * mirror.score for other in others)
         evidence = _evidence(scene, mirror)
         if evidence > (REFUTED if alone or lengthwise else CONFIRMED):
-            merits[mirror] = mirror.score + evidence / 2 + lengthwise / 2
+            merits[mirror] = mirror.score + evidence + lengthwise / 3
     return max(merits, key=merits.__getitem__, default=None)
 
 

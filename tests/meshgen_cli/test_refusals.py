@@ -1,0 +1,89 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.scenes import EXAMPLE
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["frobnicate"], "frobnicate"),
+        (["generate", EXAMPLE, "--colour"], "--colour"),
+        (["generate", EXAMPLE, "--faces", "many"], "--faces"),
+        (["generate", EXAMPLE, "--faces", "0"], "--faces must be from 100"),
+        (["generate", EXAMPLE, "--texture-size", "100000"], "--texture-size must be from 64 to 8,192"),
+        (["generate", EXAMPLE, "--seed", "-1"], "--seed"),
+        (["generate", EXAMPLE, "--metallic", "nan"], "--metallic"),
+        (["generate", EXAMPLE, "--device", "tpu"], "--device"),
+        (["generate", EXAMPLE, "--profile", "huge"], "--profile"),
+        (["generate", EXAMPLE, "-o", "out.fbx"], ".glb"),
+        (["texture", "mine.glb"], "--image"),
+        (["preview", "mine.glb", "-o", "sheet.jpg"], ".png"),
+    ],
+)
+def test_a_wrong_call_exits_with_2(meshgen, arguments, cause):
+    Path("mine.glb").touch()
+    assert cause in meshgen(*arguments).refusal(2)
+    assert list(Path().iterdir()) == [Path("mine.glb")]
+
+
+def test_one_output_cannot_take_two_inputs(meshgen):
+    assert "one input" in meshgen("export", "-o", "out.glb", stdin=b"a.zarr\nb.zarr\n").refusal(2)
+
+
+def test_a_picture_piped_in_place_of_its_path(meshgen):
+    assert "paths" in meshgen("generate", stdin=EXAMPLE.read_bytes()).refusal(2)
+
+
+def test_an_absent_device(meshgen):
+    assert "cuda:63" in meshgen("generate", EXAMPLE, "-o", "out.glb", "--device", "cuda:63").refusal()
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0, 0), (255, 255, 255, 255)])
+def test_a_picture_without_a_subject(meshgen, colour):
+    Image.new("RGBA", (300, 200), colour).save("blank.png")
+    assert "blank.png" in meshgen("generate", "blank.png").refusal()
+    assert list(Path().iterdir()) == [Path("blank.png")]
+
+
+def test_a_name_cannot_break_the_line_or_steer_the_terminal(meshgen):
+    assert "a\\nb\\x1b[31m" in meshgen("validate", "a\nb\x1b[31m.zarr").refusal()
+
+
+def test_a_default_name_never_replaces_a_file_of_the_users(meshgen):
+    shutil.copy(EXAMPLE, "chair.png")
+    Path("chair.glb").write_text("a week of modelling")
+    assert "chair.glb exists" in meshgen("generate", "chair.png").refusal()
+    assert Path("chair.glb").read_text() == "a week of modelling"
+
+
+def test_a_default_name_replaces_an_earlier_result(meshgen, generated):
+    shutil.copytree(generated / "inpainted.zarr", "chair.zarr")
+    assert meshgen("export", "chair.zarr").paths == meshgen("export", "chair.zarr").paths == [Path("chair.glb")]
+
+
+def test_an_input_is_never_the_output(meshgen, generated):
+    shutil.copy(generated / "out.glb", "mine.glb")
+    assert "also an input" in meshgen("texture", "mine.glb", "--image", EXAMPLE, "-o", "./mine.glb").refusal(2)
+
+
+@pytest.mark.parametrize("target", ["work", "work/notes.txt", ".", "work/notes.txt/shape.zarr"])
+def test_an_artifact_replaces_nothing_but_an_artifact(meshgen, target):
+    Path("work").mkdir()
+    Path("work/notes.txt").write_text("mine")
+    meshgen("sample-shape", EXAMPLE, "-o", target).refusal()
+    assert Path("work/notes.txt").read_text() == "mine"
+
+
+def test_someone_elses_zarr_group_stays(meshgen):
+    import zarr
+
+    zarr.create_group("data.zarr", attributes={"kind": "shape", "format_version": 1})
+    assert "not a meshgen artifact" in meshgen("sample-shape", EXAMPLE, "-o", "data.zarr").refusal()
+
+
+def test_an_atlas_with_holes_is_not_exported(meshgen, generated):
+    assert "inpaint-uv" in meshgen("export", generated / "atlas.zarr", "-o", "out.glb").refusal()

@@ -1,0 +1,93 @@
+"""Our light modules against the libraries' classes, and fast paths against plain ones."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from schemas.errors import MeshgenError
+from schemas.store import read_artifact
+from stages.networks import dino
+from stages.networks.checkpoints import Checkpoint, load, locate
+from stages.networks.profiles import PROFILES
+from stages.networks.sampling import guided, integrate, schedule
+from stages.networks.shape_model import shape_model
+from stages.networks.unet import UNet, UNetConfig
+from tests.scenes import CPU
+
+
+@torch.inference_mode()
+def test_the_unet_equals_diffusers():
+    from diffusers import UNet2DConditionModel
+
+    torch.manual_seed(0)
+    theirs = UNet2DConditionModel(
+        in_channels=5,
+        out_channels=3,
+        block_out_channels=(32, 64, 96),
+        layers_per_block=2,
+        cross_attention_dim=24,
+        attention_head_dim=(1, 2, 3),
+        use_linear_projection=True,
+        down_block_types=("DownBlock2D", "CrossAttnDownBlock2D", "CrossAttnDownBlock2D"),
+        up_block_types=("CrossAttnUpBlock2D", "CrossAttnUpBlock2D", "UpBlock2D"),
+    )
+    ours = UNet(UNetConfig(5, 3, 24, widths=(32, 64, 96), heads=(0, 2, 3), middle_heads=3, layers=2))
+    ours.load_state_dict(theirs.state_dict())
+    inputs = torch.randn(2, 5, 24, 8), torch.tensor([12.5, 900]), torch.randn(2, 7, 24)
+    assert torch.allclose(ours(*inputs), theirs(*inputs).sample, atol=1e-4)
+
+
+@torch.inference_mode()
+def test_dino_equals_transformers():
+    from transformers import AutoModel
+
+    theirs = AutoModel.from_pretrained(dino.SMALL.repository, revision=dino.SMALL.revision)
+    rgb = torch.rand(1, 3, 224, 168, generator=torch.Generator().manual_seed(0))
+    mean, std = (torch.tensor(values)[:, None, None] for values in (dino.IMAGENET_MEAN, dino.IMAGENET_STD))
+    expected, layers = theirs((rgb - mean) / std, output_hidden_states=True), dino.dino_small(CPU)(rgb)
+    assert torch.allclose(layers[5], expected.hidden_states[6], atol=1e-3)
+    assert torch.allclose(layers[-1], expected.last_hidden_state, atol=1e-3)
+
+
+@torch.inference_mode()
+def test_the_field_equals_equation_2_near_the_surface(generated):
+    decoder = shape_model(PROFILES["compact"].shape, CPU).autoencoder.decoder
+    latent = torch.tensor(read_artifact(generated / "shape.zarr").latent)
+    cells = torch.randint(128, (200_000, 3), generator=torch.Generator().manual_seed(0))
+    points, planes = (cells + 0.5) / 64 - 1, decoder.upsampler(latent[None]).chunk(3, 2)
+    features = [
+        F.grid_sample(plane, points[None, None, :, axes], align_corners=False)[0, :, 0]
+        for plane, axes in zip(planes, ([0, 1], [0, 2], [2, 1]), strict=True)
+    ]
+    plain, fast = 4 * decoder.mlp(torch.cat(features).T)[:, 0], decoder.field(latent)[tuple(cells.T)]
+    assert (plain > 0).sum() > 5000
+    assert torch.equal(plain > 0, fast > 0)
+    assert torch.allclose(plain[plain.abs() < 3], fast[plain.abs() < 3], atol=1e-3)
+
+
+def test_a_straight_flow_is_solved_exactly_and_a_curved_one_in_the_limit():
+    assert schedule(2, shift=3) == [1, 0.75, 0]
+    assert integrate(lambda x, t: (x - 5) / t, torch.tensor(-1.0), schedule(3, 3)).item() == pytest.approx(5)
+    assert integrate(lambda x, t: x, torch.tensor(1.0), schedule(1000, 1)).item() == pytest.approx(1 / math.e, 1e-3)
+
+
+def test_guidance_extrapolates_from_the_unconditional_row():
+    assert guided(lambda x, t: x + torch.tensor([2.0, 1.0]), 3)(torch.tensor([10.0]), 0.5).item() == 14
+
+
+def test_a_failed_download_is_one_line(monkeypatch):
+    def offline(*arguments, **options):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    assert locate(dino.SMALL).is_file()  # once it is cached, nothing is requested
+    with pytest.raises(MeshgenError, match="cannot download some/model"):
+        locate(Checkpoint("model.safetensors", "some/model"))
+
+
+def test_damaged_weights_are_one_line(tmp_path):
+    (tmp_path / "cut.safetensors").write_bytes(b"\x40" + bytes(20))
+    with pytest.raises(MeshgenError, match="missing or damaged"):
+        load(torch.nn.Identity, Checkpoint(str(tmp_path / "cut.safetensors")), CPU)

@@ -1,0 +1,74 @@
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from schemas.store import read_artifact
+from stages.geometry.cameras import project
+from stages.geometry.raster import rasterise
+from stages.geometry.topology import area_vectors
+from stages.networks.autoencoder import Decoder
+from stages.shape.silhouette import match_silhouette
+from tests.scenes import EXAMPLE
+
+
+def overlap(shape):
+    screen = project(shape.camera, torch.tensor(shape.mesh.vertices))[None]
+    drawn = rasterise(screen, torch.tensor(shape.mesh.faces).long(), shape.picture.shape[:2]).mask[0].numpy()
+    subject = shape.picture[..., 3] > 127
+    return (drawn & subject).sum() / (drawn | subject).sum()
+
+
+def test_the_stored_camera_lays_the_mesh_over_a_wide_picture_with_the_subject_off_centre(meshgen):
+    wide = Image.new("RGBA", (1500, 700))
+    wide.paste(Image.open(EXAMPLE), (800, 50))
+    wide.save("wide.png")
+    assert meshgen("sample-shape", "wide.png").paths == [Path("wide.shape.zarr")]
+    shape = read_artifact(Path("wide.shape.zarr"))
+    assert shape.picture.shape == (700, 1500, 4)
+    assert overlap(shape) > 0.97
+
+
+def test_the_armchair_stands_upright(generated):
+    mesh = read_artifact(generated / "shape.zarr").mesh
+    vectors = area_vectors(mesh.vertices, mesh.faces)
+    underside = vectors[vectors[:, 1] < -0.9 * np.linalg.norm(vectors, axis=1)].sum(0)
+    assert np.degrees(np.arccos(-underside[1] / np.linalg.norm(underside))) < 6
+
+
+def test_a_seed_repeats_and_another_differs(meshgen, generated):
+    same, other = (
+        read_artifact(meshgen("sample-shape", EXAMPLE, "-o", f"{seed}", "--seed", seed).paths[0]) for seed in (3, 4)
+    )
+    first = read_artifact(generated / "shape.zarr")
+    assert np.array_equal(same.mesh.vertices, first.mesh.vertices)
+    assert not np.allclose(other.latent, first.latent, atol=0.05)
+
+
+def test_a_mask_overrides_the_alpha(meshgen):
+    mask = np.zeros((640, 640), np.uint8)
+    mask[250:400, 200:420] = 255
+    Image.fromarray(mask).save("mask.png")
+    shape = read_artifact(meshgen("sample-shape", EXAMPLE, "--mask", "mask.png", "-o", "a.zarr").paths[0])
+    assert np.array_equal(shape.picture[..., 3], mask)
+    assert set(shape.origin.inputs) == {"picture", "mask"}
+
+
+def test_an_empty_surface_is_a_clear_error(meshgen, monkeypatch):
+    monkeypatch.setattr(Decoder, "field", lambda self, latent: -torch.ones(128, 128, 128))
+    result = meshgen("sample-shape", EXAMPLE, "-o", "a.zarr")
+    assert (result.status, result.out) == (1, "")
+    assert "empty surface" in result.err.splitlines()[-1]
+    assert not Path("a.zarr").exists()
+
+
+def test_the_silhouette_carves_a_bulge_and_grows_back_an_antenna():
+    x, y, z = np.mgrid[:64, :64, :64] + 0.5
+    ball, bulge = (3 * (r - np.sqrt((x - c) ** 2 + (y - 24) ** 2 + (z - 40) ** 2)) for c, r in ((32, 12), (46, 5)))
+    rows, columns = np.mgrid[:256, :256] / 4
+    alpha = (np.hypot(columns - 32, 64 - rows - 24) < 12) | ((abs(columns - 32) < 0.3) & (rows > 18) & (rows < 40))
+    inside = match_silhouette(np.maximum(ball, bulge).astype(np.float32), alpha.astype(np.float32)) > 0
+    assert not inside[46:].any()
+    assert inside[ball > 1].all()
+    assert inside[31:33, 36:45, 38:42].any((0, 2)).all()
