@@ -46,6 +46,12 @@ class DepthMap:
         """Smooth normals turn a few pixels of any outline away from the eye, which does not count."""
         return bool((self.signed_depth < 0).sum() > 0.02 * self.signed_depth.isfinite().sum())
 
+    def outward(self, points: Points) -> Points:
+        """The points at this map's pixels, with each normal on the side that the camera sees."""
+        if not self._shows_backs:
+            return points
+        return Points(points.positions, points.normals * cosines(self.camera, points).sign()[:, None])
+
     def may_see(self, points: Points, least_cosine: float) -> Tensor:
         """The indices of the points that are worth a `look`."""
         cosine = cosines(self.camera, points)

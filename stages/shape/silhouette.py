@@ -18,7 +18,7 @@ def match_silhouette(field: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     `field` is [X, Y, Z] logits, and `alpha` the same square as a picture, at a multiple of that resolution.
     """
     inside = _signed_distance(alpha > 0.5, len(field))
-    carved = np.minimum(field, SLOPE * (inside + SLACK)[..., None])
+    carved = np.minimum(_without_cracks(field), SLOPE * (inside + SLACK)[..., None])
     lost = (inside > 0) & (ndimage.distance_transform_edt(carved.max(2) <= 0) > GAP)
     if not lost.any():
         return carved
@@ -26,6 +26,15 @@ def match_silhouette(field: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     off_centre = np.arange(field.shape[2]) - _likeliest_depth(field)[..., None]
     grown = outline[..., None] - off_centre**2 / THICKEST
     return np.maximum(carved, SLOPE * grown.astype(np.float32))
+
+
+def _without_cracks(field: np.ndarray) -> np.ndarray:
+    """A morphological closing by one cell. The carving reopens the gaps that the picture shows."""
+    for pick in (np.maximum, np.minimum):
+        for _ in range(3):
+            padded = np.pad(field, ((1, 1), (0, 0), (0, 0)), "edge")
+            field = np.moveaxis(pick(pick(padded[:-2], padded[2:]), field), 0, 2)
+    return np.ascontiguousarray(field)
 
 
 def _signed_distance(mask: np.ndarray, cells: int) -> np.ndarray:
@@ -40,8 +49,6 @@ def _signed_distance(mask: np.ndarray, cells: int) -> np.ndarray:
 
 
 def _likeliest_depth(field: np.ndarray) -> np.ndarray:
-    """[X, Y]: the depth of the highest logits nearby, which in a gap runs from one end to the other."""
-    peak = field.max(2)
-    weight = np.exp(np.clip(peak, -12, 0).astype(np.float64) / 2)
-    weighted, total = (ndimage.gaussian_filter(values, 3.0) for values in (weight * field.argmax(2), weight))
-    return np.asarray(weighted / total)
+    """[X, Y]: the depth at which the columns nearby come closest to holding something."""
+    likelihood = cv2.GaussianBlur(np.exp(field.clip(-40, 0) / 4), (0, 0), 1.5)
+    return np.asarray(ndimage.median_filter(ndimage.uniform_filter1d(likelihood, 3).argmax(2), 5))

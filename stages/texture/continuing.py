@@ -34,7 +34,8 @@ def _palette(colours: Tensor, known: Tensor) -> Tensor:
     sure = (known >= known.max() / 2).nonzero()[:, 0]
     colours = colours[sure[:: len(sure) // 600 + 1]]
     distances = torch.cdist(colours, colours)
-    alike, free, entries = (distances < DISTINCT / 2).float(), torch.ones_like(colours[:, 0]), []
+    alike, free = (distances < DISTINCT / 2).float(), torch.ones_like(colours[:, 0])
+    entries: list[Tensor] = []
     while len(entries) < PALETTE and free.any():
         densest = (alike @ free * free).argmax()
         entries.append(alike[densest] @ colours / alike[densest].sum())

@@ -53,5 +53,5 @@ def guess_albedo(scene: Scene) -> Tensor:
     index = unknown.nonzero()[:, 0]
     roots = torch.cat([total / (1 - unknown + 1e-6)[:, None], scene.picture_albedo]).sqrt()
     smooth = continued(scene.patches, *scene.patches.mean(roots, torch.cat([1 - unknown, scene.picture_trust])))
-    rest = scene.patches.interpolate(smooth, scene.sheet_points[index]).square()
+    rest = scene.patches.interpolate(smooth, scene.sheets.outward[index]).square()
     return total.index_add_(0, index, rest * unknown[index, None])

@@ -24,22 +24,20 @@ class Scene:
         self.surface = Surface(rendered.mesh, device)
         self.sheets = SheetGeometry.read(rendered, self.surface)
         self.projector = projector = Projector(rendered, self.surface)
-        mask, outward = projector.mask, projector.depth_map.signed_depth[projector.mask].sign()[:, None]
-        self.picture_points = Points(projector.points.positions, projector.points.normals * outward)
-        self.sheet_points = self.sheets.outward_points()
+        mask, self.picture_points = projector.mask, projector.depth_map.outward(projector.points)
         self.picture_trust = projector.look(projector.points)[1]
         if not (self.picture_trust > 0.5).any():
             raise MeshgenError("the picture does not lie over the mesh from its camera, so it has no colours to give")
-        self.patches = Patches(Points.joined([self.sheet_points, self.picture_points]))
+        self.patches = Patches(Points.joined([self.sheets.outward, self.picture_points]))
         exposure = Exposure.of(self.patches.centres, self.surface)
         self.light = self._fit_light(exposure)
         reach = torch.cat([exposure.sky(), exposure.lamp(self.light.towards_lamp)], 1)
         on_sheets, in_picture = (
             self.light.shading(points.normals, *self.patches.interpolate(reach, points).chunk(2, 1))
-            for points in (self.sheet_points, self.picture_points)
+            for points in (self.sheets.outward, self.picture_points)
         )
         full = in_picture.quantile(FULLY_LIT)
-        self.sheet_shading = (on_sheets / full).clamp(min=DARKEST)  # [N, 1], at `sheet_points`
+        self.sheet_shading = (on_sheets / full).clamp(min=DARKEST)  # [N, 1], at the sheets' points
         shading = full.new_ones(SIZE, SIZE, 1)
         shading[mask] = (in_picture / full).clamp(min=DARKEST)
         self.picture_shading = torch.from_numpy(pad_outwards(shading.cpu().numpy(), mask.cpu().numpy())).to(device)
@@ -57,7 +55,7 @@ class Scene:
         usable[mask] = self.picture_trust > 0.5
         pairs, weights = (part.to(mask.device) for part in choose_pairs(colours, usable))
         chosen = (mask.flatten().cumsum(0) - 1)[pairs.flatten()]
-        patch = self.patches.patch_of(len(self.sheet_points) + chosen)
+        patch = self.patches.patch_of(len(self.sheets.outward) + chosen)
         brightness = luminance(colours.flatten(0, 1)[pairs.flatten()])
         normals = self.picture_points.normals[chosen]
         return fit_light(brightness, normals, exposure[patch], weights, self.projector.camera.azimuth)

@@ -53,6 +53,7 @@ class SheetGeometry:
 
     mask: Tensor  # [6, S, S]
     points: Points  # at the pixels of `mask`, with the mesh's own normals
+    outward: Points  # the same, with each normal on the side that its view sees
     depth_maps: list[DepthMap]
 
     @classmethod
@@ -68,9 +69,5 @@ class SheetGeometry:
             screen = torch.cat([pixel_centres(rows, columns, (mask.shape[1], mask.shape[2])), depth[:, None]], 1)
             pieces.append(Points(unproject(camera, screen), F.normalize(normals[index, rows, columns] - 127.5, dim=1)))
             depth_maps.append(DepthMap.of(camera, mask[index], pieces[-1]))
-        return cls(mask, Points.joined(pieces), depth_maps)
-
-    def outward_points(self) -> Points:
-        """`points`, with each normal on the side that its view sees."""
-        signs = torch.stack([depth_map.signed_depth for depth_map in self.depth_maps])[self.mask].sign()
-        return Points(self.points.positions, self.points.normals * signs[:, None])
+        outward = [depth_map.outward(piece) for depth_map, piece in zip(depth_maps, pieces, strict=True)]
+        return cls(mask, Points.joined(pieces), Points.joined(outward), depth_maps)
