@@ -18,6 +18,8 @@ class PictureFrame:
     pitch: float  # radians: how far the camera looks down
     perspective: float  # 1 / the camera's distance
     depth_scale: float  # a shape deeper than the box was squashed by this
+    shear: tuple[float, float] = (0.0, 0.0)  # depth gained along x and y, which the picture cannot show
+    roll: float = 0.0  # radians
 
     @classmethod
     def predicted(cls, pitch: float, perspective: float, log_depth_scale: float) -> "PictureFrame":
@@ -29,9 +31,9 @@ class PictureFrame:
     def camera(self) -> Camera:
         """The crop's camera, in the frame that `upright` gives."""
         fov = 2 * math.degrees(math.atan(self.perspective))
-        return Camera(0.0, math.degrees(self.pitch), 1 / self.perspective, fov)
+        return Camera(0.0, math.degrees(self.pitch), 1 / self.perspective, fov, roll=math.degrees(self.roll))
 
     def upright(self, points: np.ndarray) -> np.ndarray:
         """[N, 3] points in this frame -> Euclidean points, with +Y up and the camera towards +Z."""
-        z = points[:, 2:] * self.depth_scale
+        z = points @ np.array([*self.shear, self.depth_scale])[:, None]
         return np.asarray(np.hstack([points[:, :2] * (1 - self.perspective * z), z]) @ axes(self.camera))

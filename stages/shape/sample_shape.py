@@ -21,6 +21,7 @@ from stages.networks.profiles import PROFILES
 from stages.networks.shape_model import Sample, shape_model
 from stages.progress import log, step
 from stages.shape.silhouette import match_silhouette
+from stages.shape.straightening import straighten
 
 
 def sample_shape(picture: Path, mask: Path | None, options: ShapeOptions, run: Run) -> Shape:
@@ -50,12 +51,13 @@ def solid_mesh(sample: Sample, cutout: np.ndarray, most_faces: int) -> tuple[Mes
     """The sample's surface, upright and centred with a longest side of 1, and the picture's camera for it."""
     cells = len(sample.field)
     vertices, faces = solid_surface(match_silhouette(sample.field, sample.crop.of(cutout, 4 * cells)[..., 3]))
-    vertices = sample.frame.upright((smooth(vertices, faces) + 0.5) * 2 / cells - 1)
-    vertices, faces = decimate_solid(vertices.astype(np.float32), faces, most_faces)
+    vertices = (smooth(vertices, faces) + 0.5) * 2 / cells - 1
+    frame = straighten(sample.frame, vertices, faces)
+    vertices, faces = decimate_solid(frame.upright(vertices).astype(np.float32), faces, most_faces)
     if len(faces) > most_faces:
         log.warning("This shape needs %d faces to stay a solid, more than the %d asked for", len(faces), most_faces)
     box = UnitBox.around(vertices)
     vertices = box.points(vertices)
-    camera = sample.crop.frame(cutout).camera(sample.frame.camera, sample.crop.width, sample.crop.height)
+    camera = sample.crop.frame(cutout).camera(frame.camera, sample.crop.width, sample.crop.height)
     normals = vertex_normals(vertices, faces).astype(np.float32)
     return Mesh(vertices, faces.astype(np.int32), normals=normals), box.camera(camera)

@@ -2,15 +2,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import trimesh
 from PIL import Image
 
 from schemas.store import read_artifact
 from stages.geometry.cameras import project
+from stages.geometry.picture_frame import PictureFrame
 from stages.geometry.raster import rasterise
 from stages.geometry.topology import area_vectors
 from stages.networks.autoencoder import Decoder
 from stages.shape.silhouette import match_silhouette
-from tests.scenes import EXAMPLE
+from stages.shape.straightening import straighten
+from tests.scenes import EXAMPLE, box
 
 
 def overlap(shape):
@@ -72,3 +75,14 @@ def test_the_silhouette_carves_a_bulge_and_grows_back_an_antenna():
     assert not inside[46:].any()
     assert inside[ball > 1].all()
     assert inside[31:33, 36:45, 38:42].any((0, 2)).all()
+
+
+def test_a_box_seen_from_a_misjudged_pitch_is_stood_upright():
+    crate, truth = box((1, 0.8, 0.7)).subdivide(), PictureFrame(0.4, 0.2, 1)
+    crate.apply_transform(trimesh.transformations.rotation_matrix(0.5, [0, 1, 0]))
+    seen = project(truth.camera, torch.tensor(crate.vertices)).numpy()
+    in_picture = np.column_stack([seen[:, :2], truth.camera.distance - seen[:, 2]])
+    assert np.allclose(truth.upright(in_picture), crate.vertices)
+    frame = straighten(PictureFrame(0.28, 0.12, 1), in_picture, crate.faces)
+    assert np.ptp(frame.upright(in_picture)[crate.vertices[:, 1] < -0.39, 1]) < 0.01
+    assert np.allclose(project(frame.camera, torch.tensor(frame.upright(in_picture)))[:, :2], seen[:, :2])
