@@ -13,3 +13,8 @@ def pick_device(name: str) -> torch.device:
     if kind != "cpu" and int(index or 0) >= getattr(torch, kind).device_count():
         raise MeshgenError(f"this machine has no {name} device that PyTorch can use; try --device cpu")
     return torch.device(name)
+
+
+def chunk_size(device: torch.device) -> int:
+    """How many points to work on at once. It bounds memory; a CPU is also quicker near its cache."""
+    return 1 << 17 if device.type == "cpu" else 1 << 21

@@ -35,8 +35,8 @@ def project(camera: Camera, points: Tensor) -> Tensor:
     """[..., 3] points in the mesh's frame -> [..., 3] screen points."""
     (fx, fy), (sx, sy) = focal(camera), camera.shift
     matrix = np.array([[fx, 0, -sx], [0, fy, -sy], [0, 0, -1]]) @ axes(camera)
-    screen = points @ points.new_tensor(matrix.T) - points.new_tensor(matrix @ eye(camera))
-    return torch.cat([screen[..., :2] / screen[..., 2:], screen[..., 2:]], -1)
+    x, y, depth = (points @ points.new_tensor(matrix.T) - points.new_tensor(matrix @ eye(camera))).unbind(-1)
+    return torch.stack([x / depth, y / depth, depth], -1)
 
 
 def unproject(camera: Camera, screen: Tensor) -> Tensor:

@@ -22,7 +22,6 @@ CELLS = 48  # along the unit box
 SIDE = CELLS + 3  # of the grid, which has a margin
 NEIGHBOURS = 10
 CREASE = 6.0  # how much a concave crease weakens the links across it
-CHUNK = 1 << 20
 
 
 class Patches:
@@ -74,8 +73,7 @@ class Patches:
         """[M, C] values of the patches -> [K, C] at `points` on them, without steps."""
         grids = self._splat(values.cpu().numpy())
         pieces = []
-        for start in range(0, max(len(points), 1), CHUNK):
-            chunk = points[start : start + CHUNK]
+        for chunk in points.chunks():
             x, y, z = ((2 * _on_grid(chunk.positions) + 1) / SIDE - 1).T
             stacked = (x - 1) / 2 + (chunk.normals.T < 0)  # an axis's two facings lie one after the other along x
             where = torch.stack([z.expand(3, -1), y.expand(3, -1), stacked], -1)[:, None, None]

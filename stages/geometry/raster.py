@@ -12,9 +12,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from stages.devices import chunk_size
 from stages.geometry.cameras import pixel_centres
-
-CHUNK = 1 << 21  # rows or fragments expanded at once, which bounds memory
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,20 @@ class Raster:
     def mask(self) -> Tensor:
         return self.face >= 0
 
-    def interpolate(self, values: Tensor) -> Tensor:
-        """[V, C] values at the vertices -> [N, C] at the pixels of `mask`, in its order, correct in perspective."""
+    @property
+    def covered(self) -> Tensor:
+        """[N]: the pixels of `mask`, in its order, as indices into the flattened views."""
+        return self.mask.flatten().nonzero()[:, 0]
+
+    def interpolate(self, values: Tensor, pixels: Tensor | None = None) -> Tensor:
+        """[V, C] values at the vertices -> [N, C] at `pixels`, by default all `covered`. Correct in perspective."""
         height, width = self.face.shape[1:]
         pieces = []
-        for pixel in self.mask.flatten().nonzero()[:, 0].split(CHUNK):
-            corners = self.faces.index_select(0, self.face.flatten()[pixel]).T
+        for pixel in (self.covered if pixels is None else pixels).split(chunk_size(self.face.device)):
+            corners = self.faces.index_select(0, self.face.flatten()[pixel]).T.contiguous()
             centre = pixel_centres(pixel // width % height, pixel % width, (height, width)).T
             first = pixel // (height * width) * self.screen.shape[1]
-            x, y, depth = (axis.flatten()[corners + first] for axis in self.screen.unbind(-1))
+            x, y, depth = self.screen.flatten(0, 1).index_select(0, (corners + first).flatten()).T.view(3, 3, -1)
             x, y = x - centre[0], y - centre[1]
             weights = (x.roll(-1, 0) * y.roll(1, 0) - x.roll(1, 0) * y.roll(-1, 0)).abs() / depth + 1e-30
             weights = (weights / weights.sum(0))[..., None]
@@ -110,7 +114,8 @@ def _expand(counts: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     ends = counts.cumsum(0)
     starts = ends - counts
     total = int(ends[-1]) if len(ends) else 0
-    marks = torch.arange(0, total + CHUNK, CHUNK, device=counts.device).clamp(max=total)
+    chunk = chunk_size(counts.device)
+    marks = torch.arange(0, total + chunk, chunk, device=counts.device).clamp(max=total)
     cuts = torch.searchsorted(starts, marks).tolist()
     for low, high in pairwise(cuts):
         if low < high:

@@ -18,7 +18,8 @@ STEEPEST = 6.0  # depth changes faster than this many pixel widths a pixel only 
 def cosines(camera: Camera, points: Points) -> Tensor:
     """[N]: between each normal and the direction to the eye. Negative for a face seen from behind."""
     to_eye = points.positions.new_tensor(eye(camera)) - points.positions
-    return torch.einsum("ij,ij->i", to_eye, points.normals) / to_eye.norm(dim=1)
+    ones = to_eye.new_ones(3)  # summing three columns this way is several times quicker on a CPU
+    return (to_eye * points.normals) @ ones / (to_eye.square() @ ones).sqrt()
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class DepthMap:
         gap = (nearest(self.signed_depth, screen) - screen[:, 2].copysign(cosine)).abs()
         cosine = cosine.abs()
         seen = ramp(gap.clamp(max=1e3) * cosine, 1.4 * self.pixel + slack, self.pixel + slack / 3)
-        return screen, cosine * seen * (screen[:, :2].abs().amax(1) < 1)
+        return screen, cosine * seen * ((screen[:, 0].abs() < 1) & (screen[:, 1].abs() < 1))
 
     def beside_nearer(self, radius: int) -> Tensor:
         """[H, W]: pixels within `radius` of a surface that stands well in front of them."""

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from schemas.errors import MeshgenError
+from stages.geometry.padding import pad_outwards
 from stages.geometry.pictures import read_mask, read_picture, reduce, resize, subject_box
 from stages.networks.backdrop import grow, shrink
 from stages.networks.matting import remove_background, without_specks
@@ -87,9 +88,12 @@ def _without_haze(alpha: np.ndarray, rgba: np.ndarray) -> np.ndarray:
 
 
 def _is_framed_photo(alpha: np.ndarray, frame: tuple[int, ...]) -> bool:
-    """Whether `alpha`, cropped to its box, is a large rectangle with ruled sides, as no real object's outline is."""
+    """Whether `alpha`, cropped to its box, is a rectangle with ruled sides that spans the frame or all but fills it.
+
+    A smaller one is more likely a box seen face on.
+    """
     height, width = alpha.shape
-    if alpha.size < frame[0] * frame[1] / 3 and height < frame[0] and width < frame[1]:
+    if alpha.size < 0.8 * frame[0] * frame[1] and height < frame[0] and width < frame[1]:
         return False
     if np.count_nonzero(alpha > 127) < 0.9 * alpha.size:
         return False
@@ -104,10 +108,9 @@ def _with_gaps_filled(rgba: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     unknown = reduce(gaps.view(np.uint8) * 255, SURVEY_SIDE) > 0
     if unknown.all():
         return photo
-    _, nearest = cv2.distanceTransformWithLabels(unknown.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     rows, columns = np.nonzero(gaps)
     reduced = (rows * small.shape[0] // photo.shape[0], columns * small.shape[1] // photo.shape[1])
-    photo[rows, columns, :3] = small[~unknown][nearest[reduced] - 1]
+    photo[rows, columns, :3] = pad_outwards(small, ~unknown)[reduced]
     return photo
 
 

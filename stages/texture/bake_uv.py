@@ -14,7 +14,7 @@ from torch import Tensor
 from schemas.artifacts import Atlas, Materials, Origin, digest
 from schemas.mesh import Mesh
 from schemas.options import BakeOptions, Run
-from stages.devices import pick_device
+from stages.devices import chunk_size, pick_device
 from stages.geometry.colour import to_bytes, to_srgb
 from stages.geometry.sampling import bilinear, nearest, ramp
 from stages.geometry.surface import Points, Surface
@@ -29,7 +29,6 @@ TEMPERATURE = 0.1
 GRAZING, FACING = 0.1, 0.3  # view cosines between which a view starts to count
 EDGE = 2  # pixels beside a jump in depth, where a view's colours may belong to the other surface
 PAINT_PRIORITY = 1e6  # a person's paint outweighs any unpainted view
-CHUNK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -46,11 +45,9 @@ def bake_uv(materials: Materials, options: BakeOptions, run: Run) -> Atlas:
         views = _views(materials, surface)
         projector = Projector(materials, surface, _texels_per_unit(surface, size))
         shading = torch.tensor(materials.picture_shading, device=device)[..., None]
-        texels, points = surface.texels(size)
-        maps = torch.zeros(size * size, 7, dtype=torch.uint8, device=device)
-        for start in range(0, len(texels), CHUNK):
-            chunk = slice(start, start + CHUNK)
-            maps[texels[chunk]] = to_bytes(_bake(points[chunk], views, projector, shading))
+        maps, atlas = torch.zeros(size * size, 7, dtype=torch.uint8, device=device), surface.draw_atlas(size)
+        for texels in atlas.covered.split(chunk_size(device)):
+            maps[texels] = to_bytes(_bake(surface.points(atlas, texels), views, projector, shading))
         layers = maps.view(size, size, -1).cpu().numpy()
     return Atlas(
         mesh=surface.mesh,

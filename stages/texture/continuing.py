@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from stages.geometry.patches import Patches
+from stages.geometry.sampling import ramp
 
 HOLD = 0.4  # how firmly known colours are held: less takes an edge's colour from a wider band
 FADE = 0.001  # how soon an edge's colour gives way to the usual one at its height
+UNANIMOUS_FADE = 0.03  # the same, at a height where the picture shows just one colour
 VERTICAL = 0.2  # colours tend to go round an upright object, not up it
 PALETTE, DISTINCT = 6, 0.25  # at most this many colours, at least this far apart
 SHARPNESS = 5.0
@@ -22,9 +24,10 @@ def continued(patches: Patches, colours: Tensor, known: Tensor) -> Tensor:
     palette = _palette(colours, known)
     shares = (-(torch.cdist(colours, palette) / (DISTINCT / 2)).square()).softmax(1)
     values = torch.cat([shares, colours - shares @ palette], 1)
-    weights = HOLD * known**2 + FADE
     usual = _mean_by_height(patches.centres.positions[:, 1], values, known)
-    spread = patches.diffuse(torch.lerp(values, usual, (FADE / weights)[:, None]), weights, VERTICAL)
+    fade = FADE + UNANIMOUS_FADE * ramp(usual[:, :-3].amax(1), 0.75, 0.95)
+    weights = HOLD * known**2 + fade * (1 - known)
+    spread = patches.diffuse(torch.lerp(usual, values, (HOLD * known**2 / weights)[:, None]), weights, VERTICAL)
     leading = spread[:, :-3].clamp(min=1e-3) ** SHARPNESS
     return (leading / leading.sum(1, keepdim=True) @ palette + spread[:, -3:]).clamp(0, 1)
 
@@ -45,6 +48,6 @@ def _palette(colours: Tensor, known: Tensor) -> Tensor:
 
 def _mean_by_height(heights: Tensor, values: Tensor, known: Tensor) -> Tensor:
     levels = torch.linspace(-0.5, 0.5, 33, device=heights.device)
-    nearby = (-(((levels[:, None] - heights) / 0.06) ** 2)).exp() + 1e-3
+    nearby = (-(((levels[:, None] - heights) / 0.04) ** 2)).exp() + 1e-4
     means = (nearby * known) @ values / (nearby @ known)[:, None]
     return nearby.T @ means / nearby.sum(0)[:, None]

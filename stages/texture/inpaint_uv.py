@@ -20,6 +20,7 @@ from stages.geometry.patches import Patches
 from stages.geometry.surface import Points, Surface
 from stages.progress import step
 
+SURVEY_SIZE = 512  # covered texels are read at about this size, and holes at the full one
 HOLD = 4.0  # how firmly covered patches keep their values
 FADE = 1e-4  # decides only parts that are cut off from everything covered
 
@@ -27,17 +28,23 @@ FADE = 1e-4  # decides only parts that are cut off from everything covered
 def inpaint_uv(atlas: Atlas, run: Run) -> Atlas:
     origin = Origin("inpaint-uv", {"atlas": digest(atlas)}, {}, run.seed, {"profile": run.profile})
     with step("Filling what no view saw"):
-        size, surface = len(atlas.base_color), Surface(atlas.mesh, pick_device(run.device))
-        texels, points = surface.texels(size)
-        patches, index = Patches(points), texels.cpu().numpy()
-        maps, used = np.zeros((size * size, 6), np.uint8), np.zeros(size * size, bool)
-        layers = ((atlas.base_color, atlas.coverage), (atlas.metallic_roughness, atlas.material_coverage))
-        for channels, (pixels, coverage) in zip((slice(3), slice(3, 6)), layers, strict=True):
-            values = torch.from_numpy(pixels.reshape(-1, 3)[index]).to(surface.device) / 255
-            known = torch.from_numpy(coverage.ravel()[index]).to(surface.device) / 255
-            maps[index, channels] = to_bytes(fill_holes(values, known, points, patches)).cpu().numpy()
-        used[index] = True
-        maps = pad_outwards(maps.reshape(size, size, 6), used.reshape(size, size))
+        surface = Surface(atlas.mesh, pick_device(run.device))
+        raster = surface.draw_atlas(len(atlas.base_color))
+        used = raster.mask[0].cpu().numpy()
+        needed = np.minimum(atlas.coverage, atlas.material_coverage) < 255
+        stride = max(len(used) // SURVEY_SIZE, 1)
+        needed[::stride, ::stride] = True
+        index = np.flatnonzero(used & needed if (used & needed).any() else used)
+        points = surface.points(raster, torch.from_numpy(index).to(surface.device))
+        patches, maps = Patches(points), np.dstack([atlas.base_color, atlas.metallic_roughness])
+        for layer, coverage in zip(
+            np.split(maps.reshape(-1, 6), 2, 1), (atlas.coverage, atlas.material_coverage), strict=True
+        ):
+            values, known = (
+                torch.from_numpy(part[index]).to(surface.device) / 255 for part in (layer, coverage.ravel())
+            )
+            layer[index] = to_bytes(fill_holes(values, known, points, patches)).cpu().numpy()
+        maps = pad_outwards(maps, used)
     return replace(
         atlas, complete=True, base_color=maps[..., :3].copy(), metallic_roughness=maps[..., 3:].copy(), origin=origin
     )

@@ -44,7 +44,7 @@ def revolved(scene: Scene, axis: Axis, points: Points) -> tuple[Tensor, Tensor]:
 
 
 def _rings(scene: Scene, centre: Tensor) -> Tensor:
-    """[M, 5] for each patch's ring: its median root albedo and the usual distance from that, times trust; then trust."""
+    """[M, 5] for each patch's ring: median root albedo and the usual distance from it, times trust; then trust."""
     patches, device = scene.patches.centres, centre.device
     count, angles = len(patches), torch.linspace(-1.3, 1.3, RING_SAMPLES, device=device)
     repeated = patches[torch.arange(count, device=device).repeat_interleave(RING_SAMPLES)]

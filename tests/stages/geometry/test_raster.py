@@ -31,7 +31,7 @@ def test_it_matches_the_obvious_rasteriser_in_chunks_of_any_size(seed, chunk):
     screen = np.random.default_rng(seed).uniform([-1.5, -1.5, 1], [1.5, 1.5, 4], (2, 18, 3))
     faces = np.arange(18).reshape(6, 3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(raster_module, "CHUNK", chunk)
+        patch.setattr(raster_module, "chunk_size", lambda device: chunk)
         raster = rasterise(torch.tensor(screen).float(), torch.tensor(faces), (9, 13))
         depth_of_winner = raster.interpolate(torch.tensor(screen[0, :, 2:]).float())[: raster.mask[0].sum(), 0]
     assert np.allclose(raster.depth, [slow_depth(view, faces, (9, 13)) for view in screen], rtol=1e-3)

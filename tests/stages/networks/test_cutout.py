@@ -98,7 +98,7 @@ def test_shadow_in_alpha_is_dropped(cut, no_network):
         253 + NOISE[..., 0].clip(-2, 2),
         255 * (X + Y > 2),
         255 * (np.hypot((abs(X - 159.5) - 130).clip(0), (abs(Y - 119.5) - 90).clip(0)) < 30),
-        255 * ((abs(X - 160) < 130) & (abs(Y - 120) < 105)),
+        255 * ((abs(X - 160) < 148) & (abs(Y - 120) < 110)),
     ],
     ids=["opaque", "evenly faint", "nearly opaque", "few clear pixels", "rounded corners", "margin"],
 )
@@ -106,7 +106,9 @@ def test_alpha_that_outlines_nothing(cut, no_network, alpha):
     assert overlap(cut(with_alpha(alpha, over(220) * (alpha > 0)[..., None]))) > 0.99
 
 
-@pytest.mark.parametrize(("half_width", "edge", "logo"), [(60, 1, True), (140, 0.7, True), (140, 1, False)])
+@pytest.mark.parametrize(
+    ("half_width", "edge", "logo"), [(60, 1, True), (120, 1, True), (140, 0.7, True), (140, 1, False)]
+)
 def test_box_seen_face_on_stays_whole(cut, no_network, half_width, edge, logo):
     box = (np.minimum(half_width - abs(X - 160), 100 - abs(Y - 120)) + edge).clip(0, 1)
     colour = over(np.array(RED), (255, 255, 0), logo * (np.hypot(X - 160, Y - 120) < 30))

@@ -109,7 +109,8 @@ def test_paint_on_one_view_wins_even_over_the_picture(meshgen, generated, step, 
 
 def half_covered_atlas(shape, colour, covered):
     surface = Surface(unwrap(as_mesh(shape), 512), CPU)
-    texels, points = surface.texels(512)
+    raster = surface.draw_atlas(512)
+    texels, points = raster.covered, surface.points(raster)
     known, maps = covered(points.positions.numpy()), np.zeros((512 * 512, 4), np.uint8)
     maps[texels[known]] = np.column_stack([colour(points.positions.numpy())[known] * 255, np.full(known.sum(), 255)])
     pixels, coverage = maps[:, :3].reshape(512, 512, 3), maps[:, 3].reshape(512, 512)
