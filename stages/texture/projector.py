@@ -32,9 +32,12 @@ class Projector:
         self.depth_map = DepthMap.of(self.camera, self.mask, self.points)
         useful = max(SIZE, round(1.5 * density * self.depth_map.pixel * SIZE))
         sharp = crop.of(subject.picture, min(useful, crop.width))
-        rim = max(RIM * len(sharp) / crop.width, len(sharp) / SIZE)
+        outline = cv2.resize(sharp[..., 3], (SIZE, SIZE))
+        outline = outline >= min(0.5, outline.max())
+        margin = _margin(outline, self.mask.cpu().numpy())
+        rim = max(RIM * len(sharp) / crop.width, margin * len(sharp) / SIZE)
         self.colours = to_linear(torch.from_numpy(_without_halo(sharp, rim)).to(surface.device))
-        self._trust = self._trust_map(cv2.resize(sharp[..., 3], (SIZE, SIZE)))[..., None]
+        self._trust = self._trust_map(outline, round(margin))[..., None]
 
     def look(self, points: Points, slack: float = 0.0) -> tuple[Tensor, Tensor]:
         """-> [N, 3] screen points, and [N] trust from 0 to 1 that the picture shows each point there."""
@@ -49,14 +52,17 @@ class Projector:
         colours[index] = unlit(bilinear(self.colours, screen), bilinear(shading, screen))
         return colours, trust
 
-    def _trust_map(self, alpha: np.ndarray) -> Tensor:
-        """Low outside the subject, and beside an occluding edge by a margin that grows as the silhouettes disagree."""
-        subject, drawn = alpha >= min(0.5, alpha.max()), self.mask.cpu().numpy()
-        outline = np.count_nonzero(subject[1:] != subject[:-1]) + np.count_nonzero(subject[:, 1:] != subject[:, :-1])
-        margin = int(min(1.5 + 2.5 * np.count_nonzero(subject != drawn) / (outline + 1), 6))
+    def _trust_map(self, subject: np.ndarray, margin: int) -> Tensor:
+        """Low outside the subject, and within `margin` of an edge that hides something."""
         hidden = (self.depth_map.beside_nearer(margin) & self.mask).cpu().numpy()
         clear = torch.from_numpy(_distance_to(hidden).clip(max=margin + 1) / (margin + 1))
         return (clear * ramp(torch.from_numpy(_distance_to(subject)), 0.025 * SIZE, 0.005 * SIZE)).to(self.mask.device)
+
+
+def _margin(subject: np.ndarray, drawn: np.ndarray) -> float:
+    """Pixels beside an edge whose colours may belong to its other side. It grows as the two silhouettes disagree."""
+    perimeter = np.count_nonzero(subject[1:] != subject[:-1]) + np.count_nonzero(subject[:, 1:] != subject[:, :-1])
+    return min(1 + 4 * np.count_nonzero(subject != drawn) / (perimeter + 1), 6)
 
 
 def _distance_to(pixels: np.ndarray) -> np.ndarray:
