@@ -1,6 +1,7 @@
 """The `meshgen` entry point."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -65,6 +66,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    sys.stderr = sys.stderr or io.StringIO()  # it is None when closed, as by 2>&-
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # unwinds, so drafts are removed
     if not os.environ.get("MESHGEN_DEBUG"):
         warnings.simplefilter("ignore")

@@ -14,6 +14,7 @@ STEP_NAMES = {
     "bake-uv": "atlas",
     "inpaint-uv": "inpainted",
 }
+claimed: dict[Path, Path] = {}  # each output of the running command -> its input
 
 
 def beside(source: Path, ending: str) -> Path:
@@ -54,9 +55,14 @@ def file_target(output: Path | None, ending: str, source: Path, *other_inputs: P
     return target
 
 
-def _check(target: Path, *inputs: Path | None) -> None:
+def _check(target: Path, source: Path, *other_inputs: Path | None) -> None:
+    inputs = (source, *other_inputs)
     if target.exists() and any(path and path.exists() and target.samefile(path) for path in inputs):
         raise UsageError(f"{target} is also an input, so it stays; choose another output with -o")
+    if source.resolve() in target.resolve().parents and (source / "zarr.json").exists():
+        raise UsageError(f"{target} is inside the input {source}; choose another output with -o")
+    if (earlier := claimed.setdefault(target.resolve(), source)).resolve() != source.resolve():
+        raise MeshgenError(f"{source} would replace {target}, the result of {earlier}; rename one of them")
     home = next(parent for parent in target.absolute().parents if parent.exists()) if target.name else target
     if not home.is_dir() or not os.access(home, os.W_OK):
         raise MeshgenError(f"cannot write {target}: {home} is not a folder that can be written to")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import typer
 
+from meshgen_cli.outputs import claimed
 from meshgen_cli.reporting import print_path, progress, report_error
 from schemas.errors import MeshgenError, UsageError
 
@@ -18,14 +19,15 @@ def for_each(source: Path | None, work: Work, single: Path | None = None) -> Non
 
     `single` is an output that the user named, which can hold the result of only one input.
     """
-    sources = [source] if source not in (None, Path("-")) and source else _piped(all_at_once=single is not None)
+    sources = [source] if source and source != Path("-") else _piped(all_at_once=single is not None)
     count, failed = 0, False
+    claimed.clear()
     for path in sources:
         count += 1
         try:
             with progress():
                 written = work(path)
-        except UsageError:
+        except (UsageError, BrokenPipeError):
             raise
         except Exception as error:
             report_error(error)

@@ -159,7 +159,7 @@ def inpaint_uv(
 
 def export(
     source: Annotated[Path | None, arg.source("SHAPE_ATLAS_OR_MESH", "A shape, an atlas or a mesh file")] = None,
-    output: Annotated[Path | None, arg.output("NAME.glb, or for a shape NAME.shape.glb,")] = None,
+    output: Annotated[Path | None, arg.output("NAME.glb, NAME.shape.glb or NAME.exported.glb")] = None,
 ) -> None:
     """Shape, atlas or mesh -> GLB, OBJ, STL or PLY, by the output's ending.
 
@@ -174,7 +174,8 @@ def export(
 
     def work(path: Path) -> list[Path]:
         content = read_source(path, Shape, Atlas)
-        target = mesh_target(output, ".shape.glb" if isinstance(content, Shape) else ".glb", path)
+        ending = {Shape: ".shape.glb", Atlas: ".glb"}.get(type(content), ".exported.glb")
+        target = mesh_target(output, ending, path)
         export(content, target)
         return [target]
 

@@ -48,7 +48,7 @@ def generate(
     def work(path: Path) -> list[Path]:
         target = mesh_target(output, ".glb", path, mask)
         kept, save = _keeper(keep, list(STEP_NAMES), path)
-        export(generate(path, mask, shape_options, options, run, save), target)
+        export(generate(path, mask, shape_options, options, run, save), target, path, mask)
         return [*kept, target]
 
     for_each(picture, work, output or keep)
@@ -91,7 +91,7 @@ def texture(
     def work(path: Path) -> list[Path]:
         target = mesh_target(output, ".glb" if path.is_dir() else ".textured.glb", path, image, mask)
         kept, save = _keeper(keep, list(STEP_NAMES)[1:], path)
-        export(texture(read_source(path, Shape), image, mask, options, run, save), target)
+        export(texture(read_source(path, Shape), image, mask, options, run, save), target, image, mask)
         return [*kept, target]
 
     for_each(source, work, output or keep)

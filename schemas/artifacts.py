@@ -110,7 +110,7 @@ def carried(source: Subject, base: type[Subject]) -> dict[str, Any]:
     return {item.name: getattr(source, item.name) for item in fields(base)}
 
 
-def digest(content: Subject | np.ndarray | Path) -> str:
+def digest(content: Subject | np.ndarray | Path | bytes) -> str:
     """Hashes a file's bytes, or an artifact's decoded content, which does not depend on how it is stored."""
     if isinstance(content, Path):
         with content.open("rb") as file:
@@ -121,7 +121,9 @@ def digest(content: Subject | np.ndarray | Path) -> str:
 
 
 def _feed(hasher: Any, value: Any) -> None:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, bytes):
+        hasher.update(value)
+    elif isinstance(value, np.ndarray):
         hasher.update(f"{value.dtype.name}{value.shape}".encode())
         hasher.update(np.ascontiguousarray(value).data)
     elif is_dataclass(value):

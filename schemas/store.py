@@ -32,12 +32,13 @@ def check_replaceable(target: Path) -> None:
 
 def write_artifact(artifact: Artifact, target: Path) -> None:
     check_replaceable(target)
-    attributes = _attributes(artifact)
+    mesh = encode_glb([Part(artifact.mesh)])
+    attributes = _attributes(artifact) | {"mesh_digest": digest(mesh)}
     if fault := schema_fault(attributes):
         raise MeshgenError(f"cannot write {target}: {fault}")
     with staged(target) as draft:
         group = zarr.create_group(zarr.storage.LocalStore(draft), zarr_format=3, attributes=attributes)
-        (draft / MESH).write_bytes(encode_glb([Part(artifact.mesh)]))
+        (draft / MESH).write_bytes(mesh)
         for name in attributes["pictures"]:
             (draft / f"{name}.png").write_bytes(encode_png(getattr(artifact, name)))
         for name in attributes["arrays"]:
@@ -52,10 +53,12 @@ def read_artifact(path: Path, *expected: type[Record]) -> Record:
     if expected and record not in expected:
         wanted = " or ".join(option.kind for option in expected)
         raise MeshgenError(f"{path} is of kind {record.kind}, but this command reads {wanted}")
+    if len({str(size) for name, size in attributes["pictures"].items() if name != "picture"}) > 1:
+        raise Damaged(path, "its sheets or maps are not all of one size")
     values: dict[str, Any] = {
         "origin": Origin(**{item.name: attributes[item.name] for item in fields(Origin)}),
         "camera": _camera(attributes["camera"]),
-        "mesh": _read_mesh(path, needs_uv=record.kind == "atlas"),
+        "mesh": _read_mesh(path, attributes["mesh_digest"]),
     }
     for item in fields(record):
         if "png" in item.metadata:
@@ -98,13 +101,13 @@ def _camera(stored: dict[str, Any]) -> Camera:
     return replace(Camera(**stored), target=tuple(stored["target"]), shift=tuple(stored["shift"]))
 
 
-def _read_mesh(path: Path, needs_uv: bool) -> Mesh:
+def _read_mesh(path: Path, expected_digest: str) -> Mesh:
     try:
         mesh = merged([part.mesh for part in read_gltf(path / MESH, materials=False)])
     except MeshgenError as error:
         raise Damaged(path, str(error)) from error
-    if needs_uv and mesh.uv is None:
-        raise Damaged(path, f"{MESH} has no UVs")
+    if digest(path / MESH) != expected_digest:
+        raise Damaged(path, f"{MESH} has changed; to use an edited mesh, give it to texture as a mesh file")
     return mesh
 
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from schemas.camera import Camera
+from schemas.errors import MeshgenError
 from stages.geometry.pictures import subject_box
 
 
@@ -23,6 +24,8 @@ class Crop:
     def around_subject(cls, picture: np.ndarray, fill: float) -> "Crop":
         """The square in which the subject is centred, its longer side spanning `fill`."""
         left, top, right, bottom = subject_box(picture[..., 3])
+        if right == left:
+            raise MeshgenError("picture.png has no subject: it is transparent throughout")
         side = round(max(right - left, bottom - top) / fill)
         return cls(round((left + right - side) / 2), round((top + bottom - side) / 2), side, side)
 

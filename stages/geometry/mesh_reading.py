@@ -29,7 +29,7 @@ def read_parts(path: Path, materials: bool = True) -> list[Part]:
     with reading(path):
         if suffix not in _READERS:
             kind = f"{suffix} files are" if suffix else "a file without an extension is"
-            raise BadMesh(f"{kind} not supported; convert it to one of {', '.join(FORMATS)}")
+            raise BadMesh(f"{kind} not supported as a mesh, which must be one of {', '.join(FORMATS)}")
         return usable(_READERS[suffix](path, materials))
 
 

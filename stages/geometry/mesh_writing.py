@@ -1,5 +1,6 @@
 """Writing parts as a mesh file. Every format keeps glTF's frame and the order of the faces."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -20,8 +21,11 @@ def check_format(target: Path) -> None:
         raise UsageError(f"cannot write {target}: the name must end in {', '.join(FORMATS[:-1])} or {FORMATS[-1]}")
 
 
-def write_parts(parts: list[Part], target: Path) -> list[Path]:
-    """Writes the format that `target`'s suffix names. Returns the target, then an OBJ's material file and maps."""
+def write_parts(parts: list[Part], target: Path, inputs: Sequence[Path] = ()) -> list[Path]:
+    """Writes the format that `target`'s suffix names. Returns the target, then an OBJ's material file and maps.
+
+    None of them may replace one of `inputs`.
+    """
     check_format(target)
     try:
         files = _encode([part for part in parts if len(part.mesh.faces)], target)
@@ -32,6 +36,8 @@ def write_parts(parts: list[Part], target: Path) -> list[Path]:
             draft = drafts.enter_context(staged(path))
             if path.is_dir():
                 raise MeshgenError(f"cannot write {path}: it is a folder")
+            if path.exists() and any(map(path.samefile, inputs)):
+                raise MeshgenError(f"cannot write {target}: it would replace the input {path}")
             draft.write_bytes(content)
     return list(files)
 

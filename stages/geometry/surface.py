@@ -16,6 +16,7 @@ from stages.geometry.decimation import stand_in
 from stages.geometry.normals import with_normals
 from stages.geometry.raster import Raster, rasterise
 from stages.geometry.sampling import uv_to_screen
+from stages.geometry.topology import in_first_tile
 from stages.geometry.unit_box import UnitBox
 
 STAND_IN_FACES = 30_000
@@ -63,8 +64,8 @@ class Surface:
 
     def draw_atlas(self, size: int) -> Raster:
         """The mesh in UV space. A face too small to cover a texel's centre claims the one it lies in, if it is free."""
-        uv = torch.tensor(self.mesh.uv, device=self.device)
-        uv = uv - uv.median(0).values.floor()  # a map repeats, so the UVs may lie in any one tile
+        assert self.mesh.uv is not None
+        uv = torch.tensor(in_first_tile(self.mesh.uv, self.mesh.faces), device=self.device)
         raster = rasterise(uv_to_screen(uv)[None], self.faces, (size, size))
         column, row = (uv[self.faces].mean(1) * size).long().clamp(0, size - 1).T
         missed = (raster.face[0, row, column] < 0).nonzero()[:, 0]

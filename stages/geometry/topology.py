@@ -84,3 +84,8 @@ def is_solid(vertices: np.ndarray, faces: np.ndarray) -> bool:
 def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """[V, 3], weighted by area."""
     return unit(sum_by(faces.ravel(), area_vectors(vertices, faces).repeat(3, 0), len(vertices)))
+
+
+def in_first_tile(uv: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """A map repeats, so [V, 2] UVs may lie in any one tile of it. Moves that tile to [0, 1]."""
+    return np.asarray(uv - np.floor(np.median(uv[faces].mean(1), 0)))

@@ -11,7 +11,7 @@ import xatlas
 from schemas.mesh import Mesh
 from stages.geometry.raster import rasterise
 from stages.geometry.sampling import uv_to_screen
-from stages.geometry.topology import area_vectors, compact, distinct, weld
+from stages.geometry.topology import area_vectors, compact, distinct, in_first_tile, weld
 from stages.geometry.unit_box import UnitBox
 
 PIECE_FACES = 1500
@@ -25,7 +25,7 @@ def uv_fault(mesh: Mesh) -> str | None:
         return "has no UVs"
     if not np.isfinite(mesh.uv).all():
         return "has UVs that are not numbers"
-    uv = mesh.uv - np.floor(np.median(mesh.uv, 0))
+    uv = in_first_tile(mesh.uv, mesh.faces)
     area = np.linalg.norm(area_vectors(UnitBox.around(mesh.vertices).points(mesh.vertices), mesh.faces), axis=1)
     area /= area.sum()
     uv_area = abs(area_vectors(np.pad(uv, ((0, 0), (0, 1))), mesh.faces)[:, 2])

@@ -33,8 +33,6 @@ def sample_shape(picture: Path, mask: Path | None, options: ShapeOptions, run: R
     with step(f"Sampling the shape with seed {run.seed}"):
         model = shape_model(profile, device)
         sample = model.sample(cutout, run.seed, steps, guidance)
-        if not (sample.field > 0).any():
-            raise MeshgenError(f"the shape for {picture} has an empty surface; try another --seed or a clearer picture")
     with step("Making a clean solid"):
         mesh, camera = solid_mesh(sample, cutout, options.faces)
     origin = Origin(
@@ -50,7 +48,10 @@ def sample_shape(picture: Path, mask: Path | None, options: ShapeOptions, run: R
 def solid_mesh(sample: Sample, cutout: np.ndarray, most_faces: int) -> tuple[Mesh, Camera]:
     """The sample's surface, upright and centred with a longest side of 1, and the picture's camera for it."""
     cells = len(sample.field)
-    vertices, faces = solid_surface(match_silhouette(sample.field, sample.crop.of(cutout, 4 * cells)[..., 3]))
+    field = match_silhouette(sample.field, sample.crop.of(cutout, 4 * cells)[..., 3])
+    if not (sample.field > 0).any() or not (field > 0).any():
+        raise MeshgenError("the shape has an empty surface; try another --seed, or a picture with a fuller subject")
+    vertices, faces = solid_surface(field)
     vertices = (smooth(vertices, faces) + 0.5) * 2 / cells - 1
     frame = straighten(sample.frame, vertices, faces)
     vertices, faces = decimate_solid(frame.upright(vertices).astype(np.float32), faces, most_faces)

@@ -17,7 +17,7 @@ def match_silhouette(field: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
     `field` is [X, Y, Z] logits, and `alpha` the same square as a picture, at a multiple of that resolution.
     """
-    inside = _signed_distance(alpha > 0.5, len(field))
+    inside = _signed_distance(alpha >= min(0.5, alpha.max() / 2), len(field))
     carved = np.minimum(_without_cracks(field), SLOPE * (inside + SLACK)[..., None])
     lost = (inside > 0) & (ndimage.distance_transform_edt(carved.max(2) <= 0) > GAP)
     if not lost.any():

@@ -21,7 +21,7 @@ from stages.geometry.surface import Points, Surface
 from stages.geometry.topology import area_vectors
 from stages.geometry.unwrap import unwrap, uv_fault
 from stages.geometry.visibility import DepthMap
-from stages.progress import step
+from stages.progress import log, step
 from stages.texture.projector import Projector
 from stages.texture.sheets import SheetGeometry, painted_over, to_views
 
@@ -46,6 +46,8 @@ def bake_uv(materials: Materials, options: BakeOptions, run: Run) -> Atlas:
         projector = Projector(materials, surface, _texels_per_unit(surface, size))
         shading = torch.tensor(materials.picture_shading, device=device)[..., None]
         maps, atlas = torch.zeros(size * size, 7, dtype=torch.uint8, device=device), surface.draw_atlas(size)
+        if (used := float(atlas.mask.float().mean())) < 0.1:
+            log.warning("The UVs use only %.1f%% of the map; raise --texture-size if it looks blurry", 100 * used)
         for texels in atlas.covered.split(chunk_size(device)):
             maps[texels] = to_bytes(_bake(surface.points(atlas, texels), views, projector, shading))
         layers = maps.view(size, size, -1).cpu().numpy()

@@ -10,12 +10,12 @@ from stages.geometry.parts import as_part
 from stages.progress import step
 
 
-def export(source: Artifact | Path, target: Path) -> list[Path]:
-    """Returns the files written, `target` first."""
+def export(source: Artifact | Path, target: Path, *inputs: Path | None) -> list[Path]:
+    """Returns the files written, `target` first. None replaces one of `inputs`."""
     if isinstance(source, Atlas) and not source.complete:
         raise MeshgenError("this atlas still has holes; run it through inpaint-uv first")
     parts = (
         read_parts(source, materials=target.suffix.lower() != ".stl") if isinstance(source, Path) else [as_part(source)]
     )
     with step(f"Writing {sum(len(part.mesh.faces) for part in parts):,} faces"):
-        return write_parts(parts, target)
+        return write_parts(parts, target, [path for path in inputs if path])

@@ -60,7 +60,7 @@ class SheetGeometry:
     def read(cls, rendered: Rendered, surface: Surface) -> "SheetGeometry":
         mask = to_views(rendered.mask, surface.device) > 127
         if not mask.any():
-            raise MeshgenError("the mask sheet is empty: none of the six views shows the mesh")
+            raise MeshgenError("none of the six views shows the mesh: it is too thin, or its parts too far apart")
         depths = to_views(rendered.depth.astype(np.float32), surface.device)
         normals, pieces, depth_maps = to_views(rendered.normal, surface.device), [], []
         for index, camera in enumerate(map(surface.box.camera, rendered.cameras)):

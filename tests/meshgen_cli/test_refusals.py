@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.scenes import EXAMPLE
+from tests.scenes import EXAMPLE, box
 
 
 @pytest.mark.parametrize(
@@ -87,3 +87,35 @@ def test_someone_elses_zarr_group_stays(meshgen):
 
 def test_an_atlas_with_holes_is_not_exported(meshgen, generated):
     assert "inpaint-uv" in meshgen("export", generated / "atlas.zarr", "-o", "out.glb").refusal()
+
+
+def test_an_objs_maps_do_not_replace_the_picture(meshgen, generated):
+    shutil.copy(EXAMPLE, "a_base_color.png")
+    arguments = [generated / "shape.zarr", "--image", "a_base_color.png", "--texture-size", 64, "-o", "a.obj"]
+    result = meshgen("texture", *arguments)
+    assert (result.status, result.out) == (1, "")
+    assert Path("a_base_color.png").read_bytes() == EXAMPLE.read_bytes()
+
+
+def test_converting_a_mesh_does_not_replace_the_asset_it_came_from(meshgen, generated):
+    shutil.copy(generated / "out.glb", "a.glb")
+    assert meshgen("export", meshgen("export", "a.glb", "-o", "a.stl").paths[0]).paths == [Path("a.exported.glb")]
+
+
+def test_two_inputs_with_one_stem_do_not_share_an_output(meshgen):
+    for name in ("a.stl", "a.ply"):
+        box().export(name)
+    result = meshgen("export", stdin=b"a.stl\na.ply\n")
+    assert (result.status, result.out) == (1, "a.exported.glb\n")
+    assert "the result of a.stl" in result.err
+
+
+def test_nothing_is_written_into_an_input_artifact(meshgen, generated):
+    shutil.copytree(generated / "views.zarr", "a.zarr")
+    assert "inside the input" in meshgen("preview", "a.zarr", "-o", "a.zarr/shaded.png").refusal(2)
+
+
+def test_an_erased_cut_out(meshgen, generated):
+    shutil.copytree(generated / "conditions.zarr", "a.zarr")
+    Image.new("RGBA", (640, 640)).save("a.zarr/picture.png")
+    assert "no subject" in meshgen("gen-views", "a.zarr").refusal()

@@ -12,6 +12,8 @@ from PIL import Image
 from schemas.artifacts import KINDS, digest
 from schemas.store import read_artifact, write_artifact
 
+SHEETS = ["picture", "normal", "depth", "mask", "shaded"]
+
 
 def edit_attributes(path, **changes):
     metadata = json.loads((path / "zarr.json").read_text())
@@ -60,6 +62,11 @@ def test_an_artifact_names_its_input_and_its_seed(generated):
         (lambda path: (path / "depth.png").unlink(), "depth.png is missing"),
         (lambda path: Image.new("RGB", (10, 15)).save(path / "shaded.png"), "must stay 1024x1536, but is 10x15"),
         (lambda path: truncate(path / "mesh.glb"), "mesh.glb"),
+        (lambda path: (path / "mesh.glb").write_bytes((path / "mesh.glb").read_bytes()[:-99] + bytes(99)), "mesh.glb"),
+        (
+            lambda path: edit_attributes(path, pictures={name: {"width": len(name), "height": 1} for name in SHEETS}),
+            "one size",
+        ),
         (lambda path: shutil.rmtree(path / "unpainted" / "c"), "unpainted"),
         (lambda path: truncate(path / "unpainted" / "c" / "0" / "0" / "0"), "unpainted"),
     ],

@@ -86,3 +86,11 @@ def test_a_box_seen_from_a_misjudged_pitch_is_stood_upright():
     frame = straighten(PictureFrame(0.28, 0.12, 1), in_picture, crate.faces)
     assert np.ptp(frame.upright(in_picture)[crate.vertices[:, 1] < -0.39, 1]) < 0.01
     assert np.allclose(project(frame.camera, torch.tensor(frame.upright(in_picture)))[:, :2], seen[:, :2])
+
+
+def test_a_hairline_gives_a_solid_or_a_clear_error(meshgen):
+    picture = np.zeros((2000, 2000, 4), np.uint8)
+    picture[1000:1002, 100:1900] = 255
+    Image.fromarray(picture).save("wire.png")
+    result = meshgen("sample-shape", "wire.png")
+    assert "empty surface" in result.err or "solid True" in meshgen("inspect", *result.paths).out

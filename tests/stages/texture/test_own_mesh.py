@@ -56,19 +56,22 @@ def test_without_usable_uvs_it_is_unwrapped_and_the_user_is_told(meshgen, change
 
 @pytest.mark.parametrize("share", [0.5, 1])
 def test_faces_wound_the_wrong_way_get_the_same_colours(meshgen, share):
+    points, _, values = surface_samples(textured(meshgen, BOOT)[0].paths[0])
+    when_sound = near(values, two_tone(points))
     flipped = np.random.default_rng(0).random(len(BOOT.faces)) < share
     result, part = textured(meshgen, replace(BOOT, faces=np.where(flipped[:, None], BOOT.faces[:, ::-1], BOOT.faces)))
     points, _, values = surface_samples(result.paths[0])
-    assert near(values, two_tone(points)) > 0.85
+    assert near(values, two_tone(points)) > when_sound - 0.05 > 0.75
     assert part.material.double_sided
 
 
-def test_a_single_flat_sheet(meshgen):
+@pytest.mark.parametrize("shift", [0, -1e-6, 3])
+def test_a_flat_sheet_whose_uvs_fill_any_one_tile(meshgen, shift):
     corners = np.float32([[-0.5, -0.3, 0], [0.5, -0.3, 0], [0.5, 0.3, 0], [-0.5, 0.3, 0]])
-    sheet = Mesh(corners, np.int32([[0, 1, 2], [0, 2, 3]]))
+    sheet = Mesh(corners, np.int32([[0, 1, 2], [0, 2, 3]]), np.float32([[0, 1], [1, 1], [1, 0], [0, 0]]) + shift)
     (result,) = meshgen("texture", *stage(sheet, photograph(sheet, two_tone)), "--texture-size", 256).paths
-    points, _, values = surface_samples(result)
-    assert near(values, two_tone(points)) > 0.97
+    colours = read_gltf(result)[0].material.base_color / 255
+    assert near(colours[:, :48].reshape(-1, 3), RED) == near(colours[:, 55:].reshape(-1, 3), BLUE) == 1
 
 
 def test_the_camera_is_found_unless_it_is_stated(meshgen):
