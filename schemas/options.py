@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from schemas.errors import UsageError
 
-PROFILES = ("compact",)
+PROFILES = ("compact", "paper")
 MAX_PICTURE_PIXELS = 250_000_000
 MAX_MESH_FACES = 5_000_000
 
@@ -22,6 +23,7 @@ class Run:
     seed: int = 0
     profile: str = "compact"
     device: str = "auto"
+    weights: Path | None = None  # a folder to take the profile's files from, in place of the hub
 
     def __post_init__(self) -> None:
         _within("seed", self.seed, 0, 2**53)  # JSON readers keep integers exact up to here

@@ -18,3 +18,8 @@ def pick_device(name: str) -> torch.device:
 def chunk_size(device: torch.device) -> int:
     """How many points to work on at once. It bounds memory; a CPU is also quicker near its cache."""
     return 1 << 17 if device.type == "cpu" else 1 << 21
+
+
+def half_precision(device: torch.device) -> torch.dtype:
+    """What large networks run in: float16 on a GPU, and float32 on a CPU, where halves are slower."""
+    return torch.float32 if device.type == "cpu" else torch.float16

@@ -1,5 +1,6 @@
 """DINOv2, the picture encoder. The tests hold it equal to transformers' class, which takes seconds to import."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -8,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stages.networks.attention import attend
-from stages.networks.checkpoints import Checkpoint, load
+from stages.networks.catalogue import Checkpoint, Repository
+from stages.networks.checkpoints import Weights
 
 PATCH = 14
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -75,14 +77,21 @@ class Dino(nn.Module):
 
 SMALL = Checkpoint(
     "model.safetensors",
-    "facebook/dinov2-small",
-    "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    unused=("embeddings.mask_token",),
-    renames=HUB_NAMES,
+    88_249_960,
+    Repository("facebook/dinov2-small", "Apache-2.0", True, "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
 )
 
 
+def from_hub_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def rename(name: str) -> str:
+        for old, new in HUB_NAMES.items():
+            name = name.replace(old, new)
+        return name
+
+    return {rename(name): tensors[name] for name in tensors if name != "embeddings.mask_token"}
+
+
 @cache
-def dino_small(device: torch.device) -> Dino:
+def dino_small(device: torch.device, weights: Weights) -> Dino:
     """Loaded once, for both the cut-out and the shape."""
-    return load(lambda: Dino(DinoConfig()), SMALL, device)
+    return weights.load(lambda: Dino(DinoConfig()), SMALL, device, select=from_hub_names)

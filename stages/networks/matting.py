@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 from stages.geometry.pictures import reduce, resize, subject_box
 from stages.networks.backdrop import against_backdrop, grow, shrink
+from stages.networks.checkpoints import Weights
 from stages.networks.dino import PATCH, dino_small
 
 WORK_SIDE = 1024
@@ -73,7 +74,9 @@ def _salient_patches(rgb: np.ndarray, device: torch.device) -> np.ndarray:
     scale = (DINO_PATCHES / (rgb.shape[0] * rgb.shape[1])) ** 0.5
     rows, columns = (int(np.clip(round(side * scale), 8, 64)) for side in rgb.shape[:2])
     pixels = torch.from_numpy(resize(rgb, rows * PATCH, columns * PATCH)).to(device).permute(2, 0, 1) / 255
-    features = F.normalize(dino_small(device)(pixels[None])[-1][0, 1:], dim=-1).unflatten(0, (rows, columns)).cpu()
+    features = (
+        F.normalize(dino_small(device, Weights())(pixels[None])[-1][0, 1:], dim=-1).unflatten(0, (rows, columns)).cpu()
+    )
     sides = (features[0], features[-1], features[:, 0], features[:, -1])
     likeness = torch.stack([(features @ side.T).amax(-1) for side in sides])
     salience = (1 - likeness.topk(2, dim=0).values[1]).numpy()

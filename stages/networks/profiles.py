@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from stages.networks.autoencoder import AutoEncoderConfig
-from stages.networks.checkpoints import Checkpoint
+from stages.networks.catalogue import Checkpoint
 from stages.networks.unet import UNetConfig
 
 
@@ -28,9 +28,9 @@ PROFILES = {
     "compact": Profile(
         ShapeProfile(
             AutoEncoderConfig(),
-            Checkpoint("autoencoder.safetensors", unused=("encoder.",)),
+            Checkpoint("autoencoder.safetensors", 3_484_602),
             UNetConfig(64, 8, context_width=384, widths=(96, 192, 256), heads=(0, 3, 4), middle_heads=4, layers=1),
-            Checkpoint("flow.safetensors"),
+            Checkpoint("flow.safetensors", 45_578_430),
             steps=4,
             guidance=3.0,
             shift=3.0,

@@ -10,7 +10,7 @@ from stages.geometry.crop import Crop
 from stages.geometry.picture_frame import PictureFrame
 from stages.networks import dino
 from stages.networks.autoencoder import AutoEncoder
-from stages.networks.checkpoints import identity, load
+from stages.networks.checkpoints import Weights
 from stages.networks.flow import FILL, PICTURE, Flow, picture_tokens
 from stages.networks.profiles import ShapeProfile
 from stages.networks.sampling import guided, integrate, noise, schedule
@@ -27,16 +27,22 @@ class Sample:
 class ShapeModel:
     def __init__(self, profile: ShapeProfile, device: torch.device) -> None:
         self.profile, self.device = profile, device
-        self.dino = dino.dino_small(device)
-        self.autoencoder = load(lambda: AutoEncoder(profile.autoencoder), profile.autoencoder_weights, device)
-        self.flow = load(lambda: Flow(profile.unet), profile.flow_weights, device)
+        self.weights = weights = Weights()
+        self.dino = dino.dino_small(device, weights)
+        self.autoencoder = weights.load(
+            lambda: AutoEncoder(profile.autoencoder),
+            profile.autoencoder_weights,
+            device,
+            select=lambda t: {k: v for k, v in t.items() if not k.startswith("encoder.")},
+        )
+        self.flow = weights.load(lambda: Flow(profile.unet), profile.flow_weights, device)
 
     @property
     def identity(self) -> dict[str, str]:
         return {
-            "picture_encoder": identity(dino.SMALL),
-            "autoencoder": identity(self.profile.autoencoder_weights),
-            "flow": identity(self.profile.flow_weights),
+            "picture_encoder": self.weights.identity(dino.SMALL),
+            "autoencoder": self.weights.identity(self.profile.autoencoder_weights),
+            "flow": self.weights.identity(self.profile.flow_weights),
         }
 
     @torch.inference_mode()

@@ -1,0 +1,36 @@
+"""What a network needs from disk, as data. Cheap to import."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Repository:
+    """On the Hugging Face hub."""
+
+    name: str
+    licence: str
+    commercial: bool  # whether the licence is known to allow commercial use
+    revision: str | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One file of a repository or, without one, of the package."""
+
+    path: str
+    size: int  # bytes, roughly
+    repository: Repository | None = None
+
+
+@dataclass(frozen=True)
+class Component:
+    """A subfolder of a diffusers repository, which `from_pretrained` reads."""
+
+    path: str
+    size: int
+    repository: Repository
+
+
+Need = Checkpoint | Component
+
+RELEASE = Repository("heheyas/MeshGen", "not stated", commercial=False)
