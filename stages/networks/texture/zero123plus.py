@@ -1,0 +1,55 @@
+"""What the multi-view generator and the decomposer take from Zero123++: conditioning, latent scales and schedule."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stages.networks.checkpoints import Weights
+from stages.networks.texture.clip import ImageEncoder, TextEncoder
+from stages.networks.texture.reference import resized
+from stages.networks.texture.schedules import signal_levels, zero123plus_scheduler
+from stages.networks.texture.specs import SheetSpec
+from stages.networks.texture.vae import LATENT_SCALE, Posterior, Vae, to_batch, to_pixels
+
+IMAGE_SCALE = 0.8
+SHEET_SCALE = 0.75
+SHEET_SHIFT = 0.22
+
+
+class Zero123Plus:
+    """For P fixed `prompts`, so the text encoder is dropped before anything else is loaded."""
+
+    def __init__(self, spec: SheetSpec, prompts: Sequence[str], weights: Weights, device: torch.device) -> None:
+        self._device, self._reference_size = device, spec.reference_size
+        self.text = TextEncoder(spec.base, weights, device)(prompts)  # [P, 77, D]
+        self._ramp = torch.tensor(weights.json(spec.base.index)["ramping_coefficients"], device=device)[:, None]
+        self._image_encoder = ImageEncoder(spec.base.vision_encoder, weights, device)
+        self._vae = Vae(spec.base.vae, weights, device)
+        self.scheduler = zero123plus_scheduler(spec.steps)
+        self.levels = signal_levels(self.scheduler)
+        self.times = self.scheduler.timesteps.to(device, torch.float32)
+
+    def contexts(self, reference: np.ndarray) -> Tensor:
+        """[P, 77, D]: the prompts, with the CLIP embedding of an [S, S, 3] uint8 image added to each token."""
+        return self.text + self._ramp * self._image_encoder(reference)
+
+    def encode_reference(self, reference: np.ndarray) -> Posterior:
+        """A reference's latents are not scaled."""
+        return self._encode(to_batch(resized(reference, self._reference_size, self._reference_size), self._device))
+
+    def encode_blank(self) -> Posterior:
+        """The mid-grey reference of an unconditional row."""
+        return self._encode(torch.full((1, 3, self._reference_size, self._reference_size), 0.5, device=self._device))
+
+    def encode_sheet(self, sheet: np.ndarray, noise: Tensor) -> Tensor:
+        """[8h, 8w, 3] uint8 -> a latent for each row of [B, 4, h, w] `noise`."""
+        return SHEET_SCALE * (LATENT_SCALE * self._encode(to_batch(sheet, self._device)).sample(noise) - SHEET_SHIFT)
+
+    def decode_sheets(self, latents: Tensor) -> np.ndarray:
+        """[B, 4, h, w] -> [B, 8h, 8w, 3] uint8."""
+        return to_pixels(IMAGE_SCALE * self._vae.decode((latents / SHEET_SCALE + SHEET_SHIFT) / LATENT_SCALE) + 0.5)
+
+    def _encode(self, image: Tensor) -> Posterior:
+        return self._vae.encode((image - 0.5) / IMAGE_SCALE)
