@@ -3,6 +3,7 @@
 A latent is three planes stacked along the height. Their (column, row) axes are (x, y), (x, z) and (z, y).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,59 +11,102 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-STRIDE, BAND = 3, 14.0
+PLANES = ((0, 1), (0, 2), (2, 1))
+STRIDE = 3  # cells between the samples of the coarse grid
 
 
 @dataclass(frozen=True)
-class AutoEncoderConfig:
-    channels: int = 8
-    resolution: int = 32
-    widths: tuple[int, ...] = (128, 64, 32)  # of the upsampler, which doubles the resolution between them
+class DecoderConfig:
+    channels: int
+    resolution: int
+    widths: tuple[int, ...]  # of the upsampler, which doubles the resolution between them
+    cells: int  # along the field's side; no more than the upsampled planes have
+    band: float  # logits further than this from the surface's are interpolated from a coarse grid,
+    follow_slope: bool = False  # unless they change fast enough to reach it: for logits of unknown steepness
+    blocks: int = 1  # residual blocks at each width; the first has two
+    groups: int = 8
+    eps: float = 1e-5
+    features: int | None = None  # of a last convolution, if there is one
     mlp_width: int = 64
-    logit_gain: float = 4.0
+    mlp_layers: int = 4
+    logit_gain: float = 1.0
+
+    @property
+    def latent_shape(self) -> tuple[int, int, int]:
+        return self.channels, 3 * self.resolution, self.resolution
 
 
 class Residual(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, groups: int = 8, eps: float = 1e-5) -> None:
         super().__init__()
         self.body = nn.Sequential()
         for _ in range(2):
-            self.body.extend([nn.GroupNorm(8, width), nn.SiLU(), nn.Conv2d(width, width, 3, padding=1)])
+            self.body.extend([nn.GroupNorm(groups, width, eps), nn.SiLU(), nn.Conv2d(width, width, 3, padding=1)])
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.body(x)
 
 
+def plane_features(planes: Tensor, points: Tensor) -> Tensor:
+    """[B, F, 3 S, S] stacked planes at [B, N, 3] points in [-1, 1]³ -> [B, N, 3 F]."""
+    samples = [
+        F.grid_sample(plane, points[:, None, :, list(axes)], align_corners=False)[:, :, 0]
+        for plane, axes in zip(planes.chunk(3, 2), PLANES, strict=True)
+    ]
+    return torch.cat(samples, 1).mT
+
+
 class Decoder(nn.Module):
-    def __init__(self, config: AutoEncoderConfig) -> None:
+    def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
-        self.logit_gain = config.logit_gain
-        first, width = config.widths[0], config.mlp_width
-        self.upsampler = nn.Sequential(
-            nn.Conv2d(config.channels, first, 3, padding=1), Residual(first), Residual(first)
-        )
+        self.config = config
+        first, last, width = config.widths[0], config.widths[-1], config.mlp_width
+
+        def residuals(width: int, count: int) -> list[nn.Module]:
+            return [Residual(width, config.groups, config.eps) for _ in range(count)]
+
+        self.upsampler = nn.Sequential(nn.Conv2d(config.channels, first, 3, padding=1), *residuals(first, 2))
         for before, after in pairwise(config.widths):
-            self.upsampler.extend(
-                [nn.Upsample(scale_factor=2), nn.Conv2d(before, after, 3, padding=1), Residual(after)]
-            )
-        self.mlp = nn.Sequential(nn.Linear(3 * config.widths[-1], width))
-        for after in (width, width, 1):
+            self.upsampler.extend([nn.Upsample(scale_factor=2), nn.Conv2d(before, after, 3, padding=1)])
+            self.upsampler.extend(residuals(after, config.blocks))
+        if config.features:
+            norm = nn.GroupNorm(config.groups, last, config.eps)
+            self.upsampler.extend([norm, nn.SiLU(), nn.Conv2d(last, config.features, 3, padding=1)])
+        self.mlp = nn.Sequential(nn.Linear(3 * (config.features or last), width))
+        for after in [width] * (config.mlp_layers - 2) + [1]:
             self.mlp.extend([nn.SiLU(), nn.Linear(width, after)])
 
-    def field(self, latent: Tensor, band: float = BAND) -> Tensor:
-        """[C, 3 R, R] latent -> [X, Y, Z] occupancy logits, positive inside, at cell centres across [-1, 1]³.
+    def forward(self, latent: Tensor, points: Tensor) -> Tensor:
+        """[B, C, 3 R, R] latents at [B, N, 3] points in [-1, 1]³ -> [B, N] occupancy logits, positive inside."""
+        return self.config.logit_gain * self.mlp(plane_features(self.upsampler(latent), points))[..., 0]
 
-        Those are the planes' texel centres, so the MLP's first layer is applied to the planes, once. Logits further
-        than `band` from the surface's are interpolated from a coarse grid.
-        """
-        first, rest = self.mlp[0], self.mlp[1:]
+    def field(self, latent: Tensor) -> Tensor:
+        """[C, 3 R, R] latent -> [X, Y, Z] logits at cell centres across [-1, 1]³, exact near the surface."""
+        size, logits = self.config.cells, self._folded(latent)
+        line = torch.arange(0, size + STRIDE - 1, STRIDE, device=latent.device).clamp(max=size - 1)
+        coarse = logits(torch.cartesian_prod(line, line, line)).view(1, 1, *[len(line)] * 3)
+        fine = F.interpolate(coarse, (len(line) - 1) * STRIDE + 1, mode="trilinear", align_corners=True)
+        field = fine[0, 0, :size, :size, :size].contiguous()
+        near = field.abs() < self.config.band
+        if self.config.follow_slope:
+            steep = (coarse.abs() <= F.max_pool3d(coarse, 3, 1, 1) + F.max_pool3d(-coarse, 3, 1, 1))[0, 0]
+            nearest = (torch.arange(size, device=latent.device) + STRIDE // 2) // STRIDE
+            near |= steep[nearest][:, nearest][:, :, nearest]
+        field[near] = logits(near.nonzero())
+        return field
+
+    def _folded(self, latent: Tensor) -> Callable[[Tensor], Tensor]:
+        """Gives the logits of [N, 3] cells. Cells line up with texels, so the MLP's first layer is applied to those."""
+        size, first, rest = self.config.cells, self.mlp[0], self.mlp[1:]
         assert isinstance(first, nn.Linear)
-        planes = self.upsampler(latent[None])[0].chunk(3, 1)
+        planes = self.upsampler(latent[None]).chunk(3, 2)
+        if planes[0].shape[-1] != size:
+            planes = [F.interpolate(plane, size, mode="bilinear") for plane in planes]
         yx, zx, yz = (
-            torch.einsum("oc,chw->hwo", weight, plane).flatten(0, 1).contiguous()
+            torch.einsum("oc,chw->hwo", weight, plane[0]).flatten(0, 1).contiguous()
             for weight, plane in zip(first.weight.chunk(3, 1), planes, strict=True)
         )
-        size, yz = planes[0].shape[-1], yz + first.bias
+        yz = yz + first.bias
 
         def logits(cells: Tensor) -> Tensor:
             pieces = []
@@ -70,22 +114,18 @@ class Decoder(nn.Module):
                 x, y, z = chunk.T
                 hidden = yx.index_select(0, y * size + x) + zx.index_select(0, z * size + x)
                 pieces.append(rest(hidden + yz.index_select(0, y * size + z))[:, 0])
-            return self.logit_gain * torch.cat(pieces)
+            return self.config.logit_gain * torch.cat(pieces)
 
-        line = torch.arange(0, size + STRIDE - 1, STRIDE, device=latent.device).clamp(max=size - 1)
-        coarse = logits(torch.cartesian_prod(line, line, line)).view(1, 1, *[len(line)] * 3)
-        fine = F.interpolate(coarse, (len(line) - 1) * STRIDE + 1, mode="trilinear", align_corners=True)
-        field = fine[0, 0, :size, :size, :size].contiguous()
-        near = field.abs() < band
-        field[near] = logits(near.nonzero())
-        return field
+        return logits
 
 
 class AutoEncoder(nn.Module):
+    """The compact profile's file, without its encoder."""
+
     mean: Tensor  # the flow works on (latent - mean) / std
     std: Tensor
 
-    def __init__(self, config: AutoEncoderConfig) -> None:
+    def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
         self.decoder = Decoder(config)
         self.register_buffer("mean", torch.zeros(config.channels, 1, 1))

@@ -57,10 +57,9 @@ class Flow(nn.Module):
         return Condition(tokens.chunk(2, -1)[1], torch.cat([front, top, side], 2))
 
     def guess_camera(self, tokens: Tensor) -> Tensor:
-        """-> [B, 3]: pitch, perspective and log depth scale (see `stages.shape.picture_frame`)."""
+        """-> [B, 3]: pitch, perspective and log depth scale (see `stages.geometry.picture_frame`)."""
         return self.camera(torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], -1))
 
-    def forward(self, x: Tensor, t: float, condition: Condition) -> Tensor:
-        """The velocity at time `t` of [B, C, 3 R, R] latents."""
-        inputs = torch.cat([x, condition.planes + self.position], 1).contiguous(memory_format=torch.channels_last)
-        return self.unet(inputs, x.new_full((len(x),), 1000 * t), condition.context + self.token_position)
+    def forward(self, x: Tensor, timestep: Tensor, context: Tensor, planes: Tensor) -> Tensor:
+        """The velocity of [B, C, 3 R, R] latents at [B] timesteps, given the parts of a `Condition`."""
+        return self.unet(torch.cat([x, planes + self.position], 1), timestep, context + self.token_position)

@@ -34,3 +34,14 @@ def integrate(velocity: Velocity, x: Tensor, times: list[float]) -> Tensor:
     for now, then in pairwise(times):
         x = x + (then - now) * velocity(x, now)
     return x
+
+
+def denoise(
+    network: Callable[..., Tensor], conditions: tuple[Tensor, ...], start: Tensor, times: list[float], guidance: float
+) -> Tensor:
+    """Integrates `network(x, 1000 t, *conditions)`, where each condition has a conditional and an unconditional row."""
+
+    def rows(x: Tensor, t: float) -> Tensor:
+        return network(x, x.new_full((len(x),), 1000 * t), *conditions)
+
+    return integrate(guided(rows, guidance), start, times)

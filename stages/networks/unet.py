@@ -4,6 +4,7 @@ The tests hold it equal to diffusers' `UNet2DConditionModel`, whose import would
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from stages.networks.attention import attend
 
 GROUPS = 32
+Memory = Iterator[Tensor]  # the cross-attentions' keys and values, in the order in which they are used
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ class Attention(nn.Module):
         self.to_k, self.to_v = (nn.Linear(context_width, width, bias=False) for _ in range(2))
         self.to_out = nn.Sequential(nn.Linear(width, width))
 
-    def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
-        return self.to_out(attend(self.to_q(tokens), self.to_k(context), self.to_v(context), self.heads))
+    def forward(self, tokens: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        return self.to_out(attend(self.to_q(tokens), keys, values, self.heads))
 
 
 class GatedGelu(nn.Module):
@@ -73,10 +75,10 @@ class TransformerBlock(nn.Module):
         net = nn.Sequential(GatedGelu(width, 4 * width), nn.Identity(), nn.Linear(4 * width, width))
         self.ff = nn.ModuleDict({"net": net})
 
-    def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, memory: Memory) -> Tensor:
         normed = self.norm1(tokens)
-        tokens = tokens + self.attn1(normed, normed)
-        tokens = tokens + self.attn2(self.norm2(tokens), context)
+        tokens = tokens + self.attn1(normed, self.attn1.to_k(normed), self.attn1.to_v(normed))
+        tokens = tokens + self.attn2(self.norm2(tokens), next(memory), next(memory))
         return tokens + self.ff["net"](self.norm3(tokens))
 
 
@@ -87,8 +89,8 @@ class SpatialTransformer(nn.Module):
         self.proj_in, self.proj_out = nn.Linear(width, width), nn.Linear(width, width)
         self.transformer_blocks = nn.ModuleList([TransformerBlock(width, context_width, heads)])
 
-    def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        tokens = self.transformer_blocks[0](self.proj_in(self.norm(x).flatten(2).mT), context)
+    def forward(self, x: Tensor, memory: Memory) -> Tensor:
+        tokens = self.transformer_blocks[0](self.proj_in(self.norm(x).flatten(2).mT), memory)
         return x + self.proj_out(tokens).mT.unflatten(2, x.shape[2:])
 
 
@@ -112,9 +114,9 @@ class Level(nn.Module):
         )
         self.downsamplers, self.upsamplers = nn.Sequential(), nn.Sequential()
 
-    def forward(self, layer: int, x: Tensor, time: Tensor, context: Tensor) -> Tensor:
+    def forward(self, layer: int, x: Tensor, time: Tensor, memory: Memory) -> Tensor:
         x = self.resnets[layer](x, time)
-        return self.attentions[layer](x, context) if layer < len(self.attentions) else x
+        return self.attentions[layer](x, memory) if layer < len(self.attentions) else x
 
 
 class UNet(nn.Module):
@@ -146,21 +148,35 @@ class UNet(nn.Module):
 
     def forward(self, x: Tensor, timestep: Tensor, context: Tensor) -> Tensor:
         """[B, C, H, W] input, [B] timesteps in [0, 1000] and [B, N, D] context -> [B, C', H, W]."""
+        return self.velocity(x, timestep, self.keys_and_values(context))
+
+    def keys_and_values(self, context: Tensor) -> Tensor:
+        """[B, N, D] -> [B, N, M]: all that the cross-attentions make of the context, which no step changes."""
+        return torch.cat([projection(context) for projection in self._context_projections()], -1)
+
+    def velocity(self, x: Tensor, timestep: Tensor, memory: Tensor) -> Tensor:
+        """As `forward`, from `keys_and_values`. `x`, `timestep` and the result are float32 whatever the weights are."""
+        remaining = iter(memory.split([projection.out_features for projection in self._context_projections()], -1))
         time = self._embed(timestep)
-        skips = [self.conv_in(x)]
+        skips = [self.conv_in(x.to(time.dtype).contiguous(memory_format=torch.channels_last))]
         for level in self.down_blocks:
             for layer in range(self.config.layers):
-                skips.append(level(layer, skips[-1], time, context))
+                skips.append(level(layer, skips[-1], time, remaining))
             skips += [resample(skips[-1]) for resample in level.get_submodule("downsamplers").children()]
-        x = self.mid_block(1, self.mid_block(0, skips[-1], time, context), time, context)
+        x = self.mid_block(1, self.mid_block(0, skips[-1], time, remaining), time, remaining)
         for level in self.up_blocks:
             for layer in range(self.config.layers + 1):
-                x = level(layer, torch.cat([x, skips.pop()], 1), time, context)
+                x = level(layer, torch.cat([x, skips.pop()], 1), time, remaining)
             x = level.get_submodule("upsamplers")(x)
-        return self.conv_out(F.silu(self.conv_norm_out(x)))
+        return self.conv_out(F.silu(self.conv_norm_out(x))).float()
+
+    def _context_projections(self) -> list[nn.Linear]:
+        levels = (*self.down_blocks, self.mid_block, *self.up_blocks)
+        blocks = [module for level in levels for module in level.modules() if isinstance(module, TransformerBlock)]
+        return [projection for block in blocks for projection in (block.attn2.to_k, block.attn2.to_v)]
 
     def _embed(self, timestep: Tensor) -> Tensor:
         half = self.config.widths[0] // 2
         angles = timestep[:, None] * torch.exp(-math.log(10_000) / half * torch.arange(half, device=timestep.device))
-        waves = torch.cat([angles.cos(), angles.sin()], 1)
+        waves = torch.cat([angles.cos(), angles.sin()], 1).to(self.conv_in.weight.dtype)
         return self.time_embedding["linear_2"](F.silu(self.time_embedding["linear_1"](waves)))

@@ -1,0 +1,1 @@
+"""Each profile's shape networks, behind one interface."""

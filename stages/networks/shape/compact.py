@@ -1,0 +1,116 @@
+"""The compact profile's shape networks, put together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stages.geometry.crop import Crop
+from stages.geometry.picture_frame import PictureFrame
+from stages.networks import dino
+from stages.networks.autoencoder import AutoEncoder, DecoderConfig
+from stages.networks.catalogue import Checkpoint
+from stages.networks.checkpoints import Weights, under
+from stages.networks.flow import FILL, PICTURE, Flow, picture_tokens
+from stages.networks.graphs import Graphed
+from stages.networks.point_encoder import EncoderConfig, PointEncoder
+from stages.networks.sampling import denoise, noise, schedule
+from stages.networks.shape.model import Alignment, Sample
+from stages.networks.unet import UNetConfig
+
+
+@dataclass(frozen=True)
+class CompactShape:
+    encoder: EncoderConfig
+    decoder: DecoderConfig
+    unet: UNetConfig
+    autoencoder_weights: Checkpoint
+    flow_weights: Checkpoint
+    steps: int
+    guidance: float
+    shift: float
+    points: int
+    extent: tuple[float, float, float]
+
+    @property
+    def needs(self) -> tuple[Checkpoint, ...]:
+        return dino.SMALL, self.autoencoder_weights, self.flow_weights
+
+    def open(self, weights: Weights, device: torch.device) -> "CompactModel":
+        return CompactModel(self, weights, device)
+
+
+COMPACT_SHAPE = CompactShape(
+    EncoderConfig(
+        channels=8, resolution=32, width=128, hidden=256, depth=2, heads=2, octaves=5, pooled=48, attended=2048
+    ),
+    DecoderConfig(channels=8, resolution=32, widths=(128, 64, 32), cells=128, logit_gain=4.0, band=14.0),
+    UNetConfig(64, 8, context_width=384, widths=(96, 192, 256), heads=(0, 3, 4), middle_heads=4, layers=1),
+    autoencoder_weights=Checkpoint("autoencoder.safetensors", 3_484_602),
+    flow_weights=Checkpoint("flow.safetensors", 45_578_430),
+    steps=4,
+    guidance=3.0,
+    shift=3.0,
+    points=16_384,
+    extent=(FILL, FILL, 0.94),
+)
+
+
+class CompactModel:
+    def __init__(self, spec: CompactShape, weights: Weights, device: torch.device) -> None:
+        self.spec, self.weights, self.device = spec, weights, device
+
+    @cached_property
+    def encoder(self) -> PointEncoder:
+        def select(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+            own = under("encoder.")(tensors)
+            return {name: own[name] for name in own if not (name.startswith("layers.") and "norm_context" in name)}
+
+        spec = self.spec
+        return self.weights.load(
+            lambda: PointEncoder(spec.encoder), spec.autoencoder_weights, self.device, select=select
+        )
+
+    @cached_property
+    def autoencoder(self) -> AutoEncoder:
+        def select(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+            return {name: tensors[name] for name in tensors if not name.startswith("encoder.")}
+
+        spec = self.spec
+        return self.weights.load(
+            lambda: AutoEncoder(spec.decoder), spec.autoencoder_weights, self.device, select=select
+        )
+
+    @cached_property
+    def flow(self) -> Flow:
+        return self.weights.load(lambda: Flow(self.spec.unet), self.spec.flow_weights, self.device)
+
+    @cached_property
+    def _step(self) -> Graphed:
+        return Graphed(self.flow)
+
+    @torch.inference_mode()
+    def sample(self, picture: np.ndarray, seed: int, steps: int, guidance: float) -> Sample:
+        spec, crop = self.spec, Crop.around_subject(picture, FILL)
+        colour, alpha = torch.from_numpy(crop.of(picture, PICTURE)).to(self.device).permute(2, 0, 1)[None].split(3, 1)
+        rgba = torch.cat([colour + 1 - alpha, alpha], 1)
+        tokens = picture_tokens(dino.dino_small(self.device, self.weights), rgba)
+        rows = self.flow.condition(tokens, rgba).with_blank()
+        start = noise((1, *spec.decoder.latent_shape), seed, self.device)
+        normalised = denoise(self._step, (rows.context, rows.planes), start, schedule(steps, spec.shift), guidance)
+        frame = PictureFrame.predicted(*self.flow.guess_camera(tokens)[0].tolist())
+        used = {"picture_encoder": dino.SMALL, "flow": spec.flow_weights}
+        return self._decode(normalised[0] * self.autoencoder.std + self.autoencoder.mean, used, Alignment(frame, crop))
+
+    @torch.inference_mode()
+    def encode(self, points: np.ndarray) -> Sample:
+        """glTF's frame is the picture's frame of a level, distant camera."""
+        return self._decode(self.encoder(torch.from_numpy(points).to(self.device)[None]).mean[0], {}, None)
+
+    def _decode(self, latent: Tensor, used: dict[str, Checkpoint], alignment: Alignment | None) -> Sample:
+        used = used | {"autoencoder": self.spec.autoencoder_weights}
+        identity = {network: self.weights.identity(checkpoint) for network, checkpoint in used.items()}
+        return Sample(latent.contiguous().cpu().numpy(), self.autoencoder.decoder.field(latent), identity, alignment)

@@ -1,0 +1,47 @@
+"""`encode`: a mesh becomes a latent, and the solid that the latent decodes to (paper, section 3.1)."""
+
+from pathlib import Path
+
+import numpy as np
+
+from schemas.artifacts import Origin, Shape, digest
+from schemas.errors import MeshgenError
+from schemas.options import Run, ShapeOptions
+from stages.devices import pick_device
+from stages.geometry.mesh_reading import read_mesh
+from stages.geometry.topology import area_vectors
+from stages.networks.checkpoints import Weights
+from stages.networks.profiles import PROFILES
+from stages.networks.residency import loaded
+from stages.progress import step
+from stages.shape.solid import as_mesh, solid
+
+
+def encode(mesh_file: Path, options: ShapeOptions, run: Run) -> Shape:
+    """The reconstruction has the mesh's own position and scale. The seed picks the points that the encoder sees."""
+    device, spec = pick_device(run.device), PROFILES[run.profile].shape
+    mesh = read_mesh(mesh_file)
+    corners = mesh.vertices[mesh.faces].astype(np.float64)
+    low, high = corners.min((0, 1)), corners.max((0, 1))
+    centre, scale = (low + high) / 2, ((high - low) / 2 / spec.extent).max()
+    points = (surface_points(corners, spec.points, run.seed) - centre) / scale
+    with step("Encoding the mesh"), loaded(spec, Weights(run.weights), device) as model:
+        sample = model.encode(points.astype(np.float32))
+    if not (sample.field > 0).any():
+        raise MeshgenError(f"the reconstruction of {mesh_file} is empty; the mesh may be too thin or enclose nothing")
+    with step("Making a clean solid"):
+        vertices, faces = solid(sample.field, options.faces)
+    model_identity = {"profile": run.profile} | sample.identity
+    origin = Origin("encode", {"mesh": digest(mesh_file)}, {"faces": options.faces}, run.seed, model_identity)
+    reconstruction = as_mesh((vertices * scale + centre).astype(np.float32), faces)
+    return Shape(mesh=reconstruction, picture=None, camera=None, latent=sample.latent, origin=origin)
+
+
+def surface_points(corners: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """[F, 3, 3] triangles -> [count, 3] points, spread evenly by area and in random order."""
+    area = np.linalg.norm(area_vectors(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3)), axis=1)
+    if not area.any():
+        raise MeshgenError("the mesh has no surface to encode: none of its faces has any area")
+    rng = np.random.default_rng(seed)
+    chosen = corners[rng.choice(len(corners), count, p=area / area.sum())]
+    return np.asarray(np.einsum("nc,ncx->nx", rng.dirichlet(np.ones(3), count), chosen))
