@@ -45,18 +45,21 @@ class Posterior:
 
 
 class Vae:
-    """Takes and gives float32, whatever it computes in. It applies no scaling."""
+    """Takes and gives float32, whatever it computes in. It applies no scaling.
+
+    It is kept out of channels-last, where the CPU's group norm is off by 2e-3 on a flat image.
+    """
 
     def __init__(self, component: Component, weights: Weights, device: torch.device) -> None:
         self._dtype = half_precision(device)
         self._model = weights.pretrained(AutoencoderKL, component, device, self._dtype)
-        self._model.to(memory_format=torch.channels_last)
 
     def encode(self, image: Tensor) -> Posterior:
         """[1, 3, 8h, 8w] -> its latents."""
-        posterior = self._model.encode(image.to(self._dtype)).latent_dist
+        posterior = self._model.encode(image.to(self._dtype).contiguous()).latent_dist
         return Posterior(posterior.mean.float(), (0.5 * posterior.logvar.float()).exp())
 
     def decode(self, latents: Tensor) -> Tensor:
         """[B, 4, h, w] -> [B, 3, 8h, 8w], one at a time: this is each stage's peak of memory."""
-        return torch.cat([self._model.decode(latent).sample for latent in latents.to(self._dtype).split(1)]).float()
+        rows = latents.to(self._dtype).contiguous().split(1)
+        return torch.cat([self._model.decode(row).sample for row in rows]).float()
