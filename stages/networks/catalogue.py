@@ -34,3 +34,14 @@ class Component:
 Need = Checkpoint | Component
 
 RELEASE = Repository("heheyas/MeshGen", "not stated", commercial=False)
+
+
+def title(need: Need) -> str:
+    return f"{need.repository.name}/{need.path}".rstrip("/") if need.repository else need.path
+
+
+def in_units(size: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size / 1e3:.0f} kB"

@@ -1,20 +1,20 @@
-"""Finding weights, in the package, a folder or on the hub, and loading them into modules."""
+"""Loading weights into modules, from the package, a folder or the hub. Any fault in a file is told in one line."""
 
-import hashlib
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from schemas.errors import MeshgenError
-from stages.networks.catalogue import Checkpoint, Component, Need
-from stages.progress import step
+from stages.networks.catalogue import Checkpoint, Component, Need, title
+from stages.networks.sources import PICKLES, Source, check_folder, digest, find, layouts, main_file
 
 Module = TypeVar("Module", bound=nn.Module)
 Select = Callable[[Mapping[str, Tensor]], Mapping[str, Tensor]]
@@ -31,46 +31,42 @@ class Weights:
 
     folder: Path | None = None
 
+    def fetch(self, needs: Iterable[Need], known: Iterable[Need] = ()) -> None:
+        """Downloads, converts and checks, so that a run fails before its work. What is at hand is checked first.
+
+        The folder must hold one of `needs`, or of `known`: the profile's files that this run does not use.
+        """
+        wanted = list(dict.fromkeys(needs))
+        check_folder(self.folder, [*wanted, *known])
+        missing = [need for need in wanted if find(need, self.folder) is None]
+        for need in wanted:
+            if need not in missing:
+                self._check(need)
+        if missing:
+            from stages.networks.downloads import download
+
+            download(missing)
+            for need in missing:
+                self._check(need)
+
     def locate(self, need: Need) -> Path:
         """Downloads a hub file on first use. After that it makes no request."""
-        if need.repository is None:
-            return Path(__file__).parent / "weights" / need.path
-        name, revision = need.repository.name, need.repository.revision
-        if self.folder:
-            return self.folder / name / need.path
-        import huggingface_hub as hub
+        return self._source(need).path
 
-        cached = hub.try_to_load_from_cache(name, need.path, revision=revision)
-        if isinstance(cached, str):
-            return Path(cached)
-        try:
-            with step(f"Downloading {name}, once"):
-                return Path(hub.hf_hub_download(name, need.path, revision=revision))
-        except Exception as error:  # the hub passes on its HTTP client's errors, which share no base with its own
-            raise MeshgenError(
-                f"cannot download {name} from huggingface.co ({type(error).__name__}); "
-                "the first run needs a connection and room in the Hugging Face cache"
-            ) from error
-
-    @cache  # noqa: B019
     def identity(self, need: Need) -> str:
-        """Names the exact weights, for an artifact's attributes."""
-        if need.repository is not None:
-            return f"{need.repository.name}@{need.repository.revision}"
-        with self.locate(need).open("rb") as file:
-            return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        """Names the exact weights, for an artifact's attributes: by the hub's commit, or else by their content."""
+        origin, path = self._source(need)
+        if origin == "hub":
+            snapshot = path.parents[len(PurePosixPath(need.path).parts) - 1] if need.path else path
+            return f"{title(need)}@{snapshot.name}"
+        with self.reading(need) as file:
+            return digest(file)
 
     def tensors(self, checkpoint: Checkpoint) -> Mapping[str, Tensor]:
         """All of a file's tensors, memory-mapped."""
-        path = self.locate(checkpoint)
-        if path.suffix == ".pth":
-            content = torch.load(path, weights_only=True, mmap=True)
-            return dict(content.get("state_dict", content))
-        try:
+        path = self._as_safetensors(checkpoint)
+        with self.reading(checkpoint):
             return load_file(path)
-        except (OSError, SafetensorError) as error:
-            remedy = "delete it and run again" if checkpoint.repository else "reinstall meshgen"
-            raise MeshgenError(f"the weights in {path} are missing or damaged; {remedy}") from error
 
     def load(
         self,
@@ -83,18 +79,123 @@ class Weights:
         """Builds the module without allocating it, then gives it exactly the tensors that `select` names for it."""
         with torch.device("meta"):
             module = build()
-        tensors = select(self.tensors(checkpoint))
-        module.load_state_dict({name: tensor.to(device, dtype) for name, tensor in tensors.items()}, assign=True)
+        try:
+            tensors = select(self.tensors(checkpoint))
+        except KeyError as error:
+            raise self.mismatch(checkpoint, [f"{error.args[0]} is missing"]) from error
+        if faults := _faults(tensors, module.state_dict()):
+            raise self.mismatch(checkpoint, faults)
+        placed = {name: each.to(device, dtype if each.is_floating_point() else None) for name, each in tensors.items()}
+        module.load_state_dict(placed, assign=True)
         return module.eval().requires_grad_(False)
 
     def pretrained(self, kind: Any, component: Component, device: torch.device, dtype: torch.dtype) -> Any:
         """A diffusers or transformers model, from its own configuration and tensors."""
-        return kind.from_pretrained(self.locate(component)).to(device, dtype).eval().requires_grad_(False)
+        from schemas.atomic import write_file
+        from stages.networks.pretrained import read_model
+
+        self._check(component)
+        folder = self._as_safetensors(component).parent
+        with self.reading(component, blame="config.json") as config:
+            if folder != config.parent:
+                write_file(folder / config.name, config.read_bytes())
+            model, faults = read_model(kind, folder, dtype)
+        if faults:
+            raise self.mismatch(component, faults)
+        return model.to(device).eval().requires_grad_(False)
 
     def tokenizer(self, kind: Any, component: Component) -> Any:
-        return kind.from_pretrained(self.locate(component))
+        from stages.networks.pretrained import read_tokenizer
+
+        with self.reading(component) as vocabulary:
+            return read_tokenizer(kind, vocabulary.parent)
 
     def json(self, checkpoint: Checkpoint) -> Any:
-        import json
+        with self.reading(checkpoint) as file:
+            return json.loads(file.read_bytes())
 
-        return json.loads(self.locate(checkpoint).read_bytes())
+    @contextmanager
+    def reading(self, need: Need, blame: str | None = None) -> Iterator[Path]:
+        """Yields the need's main file, or the one named `blame` beside it, and lays any failure at its door."""
+        path = self.locate(need)
+        file = main_file(need, path) if isinstance(need, Component) else path
+        if file is None:
+            assert isinstance(need, Component)
+            raise MeshgenError(
+                f"{path} is incomplete: it needs files such as {' and '.join(layouts(need)[0])}; "
+                f"copy all of {title(need)} there, or remove it to have it downloaded"
+            )
+        file = file.with_name(blame or file.name)
+        try:
+            yield file
+        except (MeshgenError, MemoryError):
+            raise
+        except PermissionError as error:
+            raise MeshgenError(f"cannot read {error.filename or file}; check its permissions") from error
+        except Exception as error:  # each reader has its own errors, and a damaged pickle can raise any
+            if "allocate memory" in str(error):
+                raise
+            fault = "is cut short, damaged or not a weights file" if file.exists() else "is missing"
+            raise MeshgenError(f"{file} {fault}; {self._remedy(need, file)}") from error
+
+    def mismatch(self, need: Need, faults: list[str]) -> MeshgenError:
+        rest = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
+        with self.reading(need) as file:
+            return MeshgenError(f"{file} does not fit the network: {faults[0]}{rest}; {self._remedy(need, file)}")
+
+    def _remedy(self, need: Need, file: Path) -> str:
+        match self._source(need).origin:
+            case "package":
+                return "reinstall meshgen"
+            case "hub":  # the cache's files are links, and deleting a link would only bring the same bytes back
+                return f"delete {file.resolve()} and run again"
+        return f"replace it with a whole copy of {title(need)}, or move it out of --weights"
+
+    def _source(self, need: Need) -> Source:
+        check_folder(self.folder)
+        if source := find(need, self.folder):
+            return source
+        from stages.networks.downloads import download
+
+        return Source("hub", download([need])[0])
+
+    def _as_safetensors(self, need: Need) -> Path:
+        """The need's main file or, if that is a pickle, its converted twin."""
+        with self.reading(need) as file:
+            if file.suffix not in PICKLES:
+                return file
+            from stages.networks.conversion import converted
+
+            twin = converted(file)
+        if not _is_whole(twin):
+            raise MeshgenError(f"{twin} is damaged; delete it and run again")
+        return twin
+
+    def _check(self, need: Need) -> None:
+        path = self._as_safetensors(need)
+        with self.reading(need):
+            if path.suffix == ".safetensors" and not _is_whole(path):
+                raise ValueError(path)
+            if path.suffix == ".json":
+                json.loads(path.read_bytes())
+
+
+def _is_whole(path: Path) -> bool:
+    """Whether a safetensors file is as long as its header says."""
+    try:
+        with safe_open(path, "pt"):
+            return True
+    except SafetensorError:
+        return False
+
+
+def _faults(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> list[str]:
+    faults = []
+    for name, tensor in wanted.items():
+        if name not in found:
+            faults.append(f"{name} is missing")
+        elif found[name].shape != tensor.shape:
+            faults.append(f"{name} is {list(found[name].shape)}, not {list(tensor.shape)}")
+        elif tensor.is_floating_point() and not found[name].is_floating_point():
+            faults.append(f"{name} is {found[name].dtype}, not floating point")
+    return faults + [f"{name} is not one of its tensors" for name in found if name not in wanted]

@@ -1,5 +1,7 @@
 """A picture file -> its subject, outlined by a mask, else by the picture's alpha, else by background removal."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -10,25 +12,35 @@ from schemas.errors import MeshgenError
 from stages.geometry.padding import pad_outwards
 from stages.geometry.pictures import read_mask, read_picture, reduce, resize, subject_box
 from stages.networks.backdrop import grow, shrink
+from stages.networks.checkpoints import Weights
 from stages.networks.matting import remove_background, without_specks
 from stages.progress import log
 
 MAX_SUBJECT_SIDE = 4096
 SURVEY_SIDE = 1024  # decisions about whole regions are made at this size
+HAZE_RADIUS = 16  # how far from the subject a predicted matte may be soft, in pixels at that size
 
 
-def cut_out(picture: Path, mask: Path | None, device: torch.device) -> np.ndarray:
+def cut_out(
+    picture: Path,
+    mask: Path | None,
+    device: torch.device,
+    weights: Weights = Weights(),  # noqa: B008
+    matting: str = "auto",
+) -> np.ndarray:
     """The whole upright frame: [H, W, 4] uint8, sRGB with straight alpha, and black wherever alpha is 0.
 
     The subject is alpha > 127. The frame is reduced only if the subject is longer than MAX_SUBJECT_SIDE.
+    `matting` says what removes a background: "auto" is our own method, and "birefnet" that network.
     """
+    remove = {"auto": remove_background, "birefnet": _predict_matte}[matting]
     rgba = read_picture(picture)
     if mask is not None:
         rgba[..., 3] = read_mask(mask, rgba.shape[0], rgba.shape[1])
     elif not rgba[..., 3].any():
         raise MeshgenError(f"found no subject in {picture}: it is fully transparent")
     else:
-        _outline(rgba, picture, device)
+        _outline(rgba, picture, partial(remove, device=device, weights=weights))
     rgba = _limit_size(rgba)
     alpha = cv2.extractChannel(rgba, 3)
     if alpha.max() <= 127:
@@ -39,18 +51,27 @@ def cut_out(picture: Path, mask: Path | None, device: torch.device) -> np.ndarra
     return rgba
 
 
-def _outline(rgba: np.ndarray, picture: Path, device: torch.device) -> None:
+def _predict_matte(rgba: np.ndarray, device: torch.device, weights: Weights) -> None:
+    """Overwrites the alpha with BiRefNet's, less the faint haze that would widen the subject's box."""
+    from stages.networks.birefnet import BIREFNET
+
+    alpha = BIREFNET.open(weights, device).matte(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB))
+    near = grow(reduce(alpha, SURVEY_SIDE) > 127, HAZE_RADIUS)
+    rgba[..., 3] = alpha * (resize(near.view(np.uint8) * 255, *alpha.shape) > 0)
+
+
+def _outline(rgba: np.ndarray, picture: Path, remove: Callable[[np.ndarray], None]) -> None:
     """Replaces the alpha with the subject's."""
     alpha = _stretched(cv2.extractChannel(rgba, 3))
     if alpha is None:
-        remove_background(rgba, device)
+        remove(rgba)
         return
     alpha = _without_haze(alpha, rgba)
     left, top, right, bottom = subject_box(alpha)
     window = np.s_[top:bottom, left:right]
     if _is_framed_photo(alpha[window], alpha.shape):
         photo = _with_gaps_filled(rgba[window], alpha[window] < 250)
-        remove_background(photo, device)
+        remove(photo)
         if photo[..., 3].max() > 127:
             log.warning("%s is opaque within a frame, so its background was removed; --mask overrides that", picture)
             rgba[..., 3] = 0

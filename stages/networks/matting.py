@@ -22,17 +22,17 @@ CHUNK_PIXELS = 1 << 19
 EDGE_RADIUS = 2  # how far the edge may move, in pixels of the reduced picture
 
 
-def remove_background(rgba: np.ndarray, device: torch.device) -> None:
+def remove_background(rgba: np.ndarray, device: torch.device, weights: Weights) -> None:
     """Overwrites the alpha of [H, W, 4] uint8, with zeros if nothing stands out, and unmixes the edge's colours."""
     rgb = cv2.cvtColor(reduce(rgba, WORK_SIDE), cv2.COLOR_RGBA2RGB)
     subject = against_backdrop(rgb)
     if subject is None:
-        subject = without_specks(_grab_cut(rgb, _salient_patches(rgb, device)), 0.1)
+        subject = without_specks(_grab_cut(rgb, _salient_patches(rgb, device, weights)), 0.1)
     else:
         subject = without_specks(subject)
         if (window := _closer_look(subject, rgba.shape)) is not None:
             rgba[..., 3] = 0
-            return remove_background(rgba[window], device)
+            return remove_background(rgba[window], device, weights)
     if _has_outline(rgb, subject):
         _matte(rgba, rgb, subject)
     else:
@@ -66,7 +66,7 @@ def _has_outline(rgb: np.ndarray, subject: np.ndarray) -> bool:
 
 
 @torch.inference_mode()
-def _salient_patches(rgb: np.ndarray, device: torch.device) -> np.ndarray:
+def _salient_patches(rgb: np.ndarray, device: torch.device, weights: Weights) -> np.ndarray:
     """[rows, columns] bool: patches whose DINOv2 features recur along at most one side of the frame.
 
     One side is forgiven because a bust runs off it.
@@ -74,9 +74,8 @@ def _salient_patches(rgb: np.ndarray, device: torch.device) -> np.ndarray:
     scale = (DINO_PATCHES / (rgb.shape[0] * rgb.shape[1])) ** 0.5
     rows, columns = (int(np.clip(round(side * scale), 8, 64)) for side in rgb.shape[:2])
     pixels = torch.from_numpy(resize(rgb, rows * PATCH, columns * PATCH)).to(device).permute(2, 0, 1) / 255
-    features = (
-        F.normalize(dino_small(device, Weights())(pixels[None])[-1][0, 1:], dim=-1).unflatten(0, (rows, columns)).cpu()
-    )
+    tokens = dino_small(device, weights)(pixels[None])[-1][0, 1:]
+    features = F.normalize(tokens, dim=-1).unflatten(0, (rows, columns)).cpu()
     sides = (features[0], features[-1], features[:, 0], features[:, -1])
     likeness = torch.stack([(features @ side.T).amax(-1) for side in sides])
     salience = (1 - likeness.topk(2, dim=0).values[1]).numpy()

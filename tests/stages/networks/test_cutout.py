@@ -56,7 +56,7 @@ def cut(tmp_path):
 
 @pytest.fixture
 def no_network(monkeypatch):
-    monkeypatch.setattr(matting, "dino_small", lambda device: pytest.fail("loaded the network"))
+    monkeypatch.setattr(matting, "dino_small", lambda device, weights: pytest.fail("loaded the network"))
 
 
 def test_clean_cut_out_is_kept_and_hidden_colour_is_zeroed(cut, no_network):
