@@ -202,7 +202,7 @@ def test_decomposer(decomposer, monkeypatch):
 def test_inpainter(inpainter, monkeypatch):
     calls = record(monkeypatch, inpainter, "epsilons")
     latent = inpainter.sample(IMAGE, HOLES, GEOMETRY, None, golden_noise)
-    assert_same_image(fill_holes(IMAGE, HOLES), GOLDEN["inpaint.filled"])
+    assert np.array_equal(fill_holes(IMAGE, HOLES), GOLDEN["inpaint.filled"])
     assert [arguments[1].item() for arguments, _ in calls] == GOLDEN["inpaint.timesteps"].tolist()
     assert_close(calls[0][1], GOLDEN["inpaint.first_epsilon"])
     assert_close(latent, GOLDEN["inpaint.latent"])

@@ -47,7 +47,7 @@ class Decomposer:
         albedo, *greys = self.base.decode_sheets(self.sample(reference, shaded, seeded_noise(seed, self.device)))
         return MaterialSheets(albedo, *(_channel_mean(sheet) for sheet in greys))
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def sample(self, reference: np.ndarray, shaded: np.ndarray, noise: Noise) -> Tensor:
         """The sheets' latents, [P, 4, H / 8, W / 8]."""
         base, steps, prompts = self.base, self.spec.steps, len(self.spec.prompts)

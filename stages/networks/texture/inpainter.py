@@ -1,5 +1,6 @@
 """The UV inpainter (paper, section 3.3): Stable Diffusion in the atlas, with a ControlNet on position and normal."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import cv2
@@ -21,8 +22,17 @@ FILL_RADIUS = 3
 
 
 def fill_holes(image: np.ndarray, holes: np.ndarray) -> np.ndarray:
-    """Telea's fill of [S, S, 3] uint8, so that the holes do not darken the latents around them."""
-    return cv2.inpaint(np.ascontiguousarray(image), holes.astype(np.uint8), FILL_RADIUS, cv2.INPAINT_TELEA)
+    """Telea's fill of [S, S, 3] uint8, so that the holes do not darken the latents around them.
+
+    The GPU waits for it, so each channel has a thread. The result is that of one call.
+    """
+    mask = holes.astype(np.uint8)
+
+    def fill(channel: np.ndarray) -> np.ndarray:
+        return cv2.inpaint(np.ascontiguousarray(channel), mask, FILL_RADIUS, cv2.INPAINT_TELEA)
+
+    with ThreadPoolExecutor() as threads:
+        return np.dstack(list(threads.map(fill, np.moveaxis(image, 2, 0))))
 
 
 def _epsilons(unet: UNet, controlnet: ControlNet, x: Tensor, t: Tensor, context: Tensor, hint: Tensor) -> Tensor:
@@ -61,7 +71,7 @@ class Inpainter:
             self._last_context = prompt, self.text_encoder([self.spec.negative_prompt, prompt]).to(self.device)
         return self._last_context[1]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def sample(
         self, image: np.ndarray, holes: np.ndarray, geometry: np.ndarray, caption: str | None, noise: Noise
     ) -> Tensor:

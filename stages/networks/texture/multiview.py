@@ -40,7 +40,7 @@ class MultiViewGenerator:
         """
         return self.base.decode_sheets(self.sample(reference, depth, seeded_noise(seed, self.device)))[0]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def sample(self, reference: np.ndarray, depth: np.ndarray, noise: Noise) -> Tensor:
         """The sheet's latent, [1, 4, H / 8, W / 8]."""
         base = self.base

@@ -15,7 +15,7 @@ _COMMON = {"beta_start": 0.00085, "beta_end": 0.012, "set_alpha_to_one": False}
 
 def zero123plus_scheduler(steps: int) -> Any:
     """Deterministic DDIM on velocities. Its times and table serve the ancestral steps too."""
-    scheduler = diffusers.DDIMScheduler(
+    scheduler: Any = diffusers.DDIMScheduler(
         **_COMMON,
         beta_schedule="linear",
         prediction_type="v_prediction",
@@ -29,7 +29,9 @@ def zero123plus_scheduler(steps: int) -> Any:
 
 def stable_diffusion_scheduler(steps: int) -> Any:
     """PNDM on noise predictions, with one more evaluation than `steps`. It has a memory: use it for one run."""
-    scheduler = diffusers.PNDMScheduler(**_COMMON, beta_schedule="scaled_linear", skip_prk_steps=True, steps_offset=1)
+    scheduler: Any = diffusers.PNDMScheduler(
+        **_COMMON, beta_schedule="scaled_linear", skip_prk_steps=True, steps_offset=1
+    )
     scheduler.set_timesteps(steps)
     return scheduler
 
