@@ -232,3 +232,19 @@ def test_half_a_component(repository, component, name):
     (repository / component.path / name).unlink()
     with pytest.raises(MeshgenError, match=f"is incomplete.*{name}"):
         Weights(repository.parent).fetch([component])
+
+
+@pytest.mark.parametrize("component", KINDS)
+def test_half_precision_files_with_the_names_of_2022(repository, component):
+    def old(name):
+        if component == TEXT:
+            return f"text_model.{name.removeprefix('text_model.')}"
+        for new, former in {"to_q": "query", "to_k": "key", "to_v": "value", "to_out.0": "proj_attn"}.items():
+            name = name.replace(new, former)
+        return name
+
+    file = next((repository / component.path).glob("*.safetensors"))
+    tensors = {name: tensor.half() for name, tensor in load_file(file).items()}
+    put(file, {old(name): tensor for name, tensor in tensors.items()})
+    model = Weights(repository.parent).pretrained(KINDS[component], component, CPU, torch.float32)
+    torch.testing.assert_close(model.state_dict(), {name: tensor.float() for name, tensor in tensors.items()})

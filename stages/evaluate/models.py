@@ -1,0 +1,55 @@
+"""What each profile needs from disk, whether it is there, and fetching it ahead of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stages.networks.birefnet import BIREFNET
+from stages.networks.catalogue import Need, title
+from stages.networks.checkpoints import Weights
+from stages.networks.profiles import PROFILES
+from stages.networks.sources import check_folder, find, main_file
+from stages.networks.upscaler import REAL_ESRGAN
+
+OPTIONS = {"birefnet": BIREFNET.needs, "upscale": REAL_ESRGAN.needs}  # by the extra that each needs
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    used_by: str  # a profile or, if optional, an extra
+    optional: bool
+    size: int  # bytes, roughly
+    licence: str
+    commercial: bool  # whether the licence is known to allow commercial use
+    present: bool
+    origin: str | None  # "package", "folder" or "hub"
+    path: str | None
+
+
+def list_models(profiles: Sequence[str], folder: Path | None) -> list[Entry]:
+    """The profiles' files, then the options'. Makes no request, and opens none of them."""
+    groups = {name: PROFILES[name].needs for name in profiles} | OPTIONS
+    check_folder(folder, (need for needs in groups.values() for need in needs))
+    return [_entry(need, user, folder) for user, needs in groups.items() for need in dict.fromkeys(needs)]
+
+
+def download_models(profile: str, options: Sequence[str], folder: Path | None) -> None:
+    """Downloads, converts and checks, so that runs need no connection."""
+    needs = [*PROFILES[profile].needs, *(need for name in options for need in OPTIONS[name])]
+    Weights(folder).fetch(needs, known=(need for each in OPTIONS.values() for need in each))
+
+
+def _entry(need: Need, user: str, folder: Path | None) -> Entry:
+    source, repository = find(need, folder), need.repository
+    return Entry(
+        name=title(need),
+        used_by=user,
+        optional=user in OPTIONS,
+        size=need.size,
+        licence=repository.licence if repository else "MIT",
+        commercial=repository.commercial if repository else True,
+        present=bool(source and main_file(need, source.path)),
+        origin=source.origin if source else None,
+        path=str(source.path) if source else None,
+    )
