@@ -23,6 +23,8 @@ lint: $(VENV)/.developing
 
 bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/speed.py $(if $(wildcard $(PEER)),--peer "$(PEER)")
+	$(BIN)/python benchmarks/warm.py compact
+	$(BIN)/python benchmarks/warm.py paper
 
 gallery: $(VENV)/.installed
 	$(BIN)/python examples/make_gallery.py

@@ -27,7 +27,9 @@ Mask = Annotated[Path | None, Option(metavar="PICTURE", help="White on the subje
 Keep = Annotated[Path | None, Option(metavar="DIR", help="Save each stage's artifact in this folder.")]
 
 Seed = Annotated[int, Option(metavar="N", help="Repeats a result on the same device. Another gives another.")]
-Profile = Annotated[str, Option(metavar="NAME", help="Which models to use.")]
+Profile = Annotated[str, Option(metavar="NAME", help="compact, or paper: the authors' full-size models, for a GPU.")]
+Weights = Annotated[Path | None, Option(metavar="DIR", help="Take the models' files from this folder, not the hub.")]
+Matting = Annotated[str, Option(metavar="NAME", help="How to remove a background: auto, or birefnet (an extra).")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")]
 
 Faces = Annotated[int, Option(metavar="N", help="Decimate to at most this many triangles.")]
@@ -42,3 +44,5 @@ Fov = Annotated[float | None, _degrees("The field of view across the picture's h
 Metallic = Annotated[float | None, Option(metavar="0..1", help="For the whole surface.  [default: estimated]")]
 Roughness = Annotated[float | None, Option(metavar="0..1", help="For the whole surface.  [default: estimated]")]
 TextureSize = Annotated[int, Option(metavar="PIXELS", help="The side of each map.")]
+Upscale = Annotated[bool, Option("--upscale", help="Enlarge the views with Real-ESRGAN before baking (an extra).")]
+Caption = Annotated[str | None, Option(metavar="TEXT", help="A sentence on the object, for the paper's inpainter.")]

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from meshgen_cli import looking, steps, whole
+from meshgen_cli import looking, models, steps, whole
 from meshgen_cli.reporting import report_error
 from schemas.errors import MeshgenError, UsageError
 
@@ -21,9 +21,9 @@ app = typer.Typer(
 )
 for command in (
     *(whole.generate, whole.texture),
-    *(steps.sample_shape, steps.render_cond, steps.gen_views, steps.decompose_pbr),
+    *(steps.sample_shape, steps.encode, steps.render_cond, steps.gen_views, steps.decompose_pbr),
     *(steps.bake_uv, steps.inpaint_uv, steps.export),
-    *(looking.preview, looking.inspect, looking.validate),
+    *(looking.preview, looking.inspect, looking.validate, models.models),
 ):
     app.command(short_help=(command.__doc__ or "").splitlines()[0])(command)
 

@@ -8,6 +8,7 @@ from schemas.errors import MeshgenError, UsageError
 PREVIEW = ".preview.png"
 STEP_NAMES = {
     "sample-shape": "shape",
+    "encode": "shape",
     "render-cond": "conditions",
     "gen-views": "views",
     "decompose-pbr": "materials",
@@ -56,8 +57,11 @@ def file_target(output: Path | None, ending: str, source: Path, *other_inputs: P
 
 
 def _check(target: Path, source: Path, *other_inputs: Path | None) -> None:
-    inputs = (source, *other_inputs)
-    if target.exists() and any(path and path.exists() and target.samefile(path) for path in inputs):
+    inputs = [path for path in (source, *other_inputs) if path]
+    for path in inputs:
+        if not path.exists():  # told before any model is downloaded
+            raise MeshgenError(f"{path} does not exist")
+    if target.exists() and any(map(target.samefile, inputs)):
         raise UsageError(f"{target} is also an input, so it stays; choose another output with -o")
     if source.resolve() in target.resolve().parents and (source / "zarr.json").exists():
         raise UsageError(f"{target} is inside the input {source}; choose another output with -o")

@@ -53,12 +53,17 @@ class _Steps(logging.Handler):
         from rich.console import Console
 
         super().__init__()
+        self._notes: set[str] = set()
         self._spinner = Console(stderr=True).status("") if sys.stderr.isatty() else None
 
     def emit(self, record: logging.LogRecord) -> None:
         from rich.text import Text
 
         message = printable(record.getMessage())
+        if message in self._notes:
+            return
+        if record.levelno > logging.INFO:
+            self._notes.add(message)
         if record.levelno > logging.DEBUG:
             self.stop_spinner()
             print(f"note: {message}" if record.levelno > logging.INFO else message, file=sys.stderr, flush=True)

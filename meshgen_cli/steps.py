@@ -1,4 +1,4 @@
-"""The seven stages, each as a command."""
+"""The stages, each as a command."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from meshgen_cli import arguments as arg
 from meshgen_cli.outputs import artifact_target, mesh_target
 from meshgen_cli.running import for_each
-from schemas.options import BakeOptions, CameraOptions, MaterialOptions, Run, ShapeOptions
+from schemas.options import BakeOptions, CameraOptions, InpaintOptions, MaterialOptions, Run, ShapeOptions
 
 if TYPE_CHECKING:
     from schemas.artifacts import Artifact
@@ -17,11 +17,13 @@ def sample_shape(
     picture: arg.Picture = None,
     output: Annotated[Path | None, arg.output("NAME.shape.zarr")] = None,
     mask: arg.Mask = None,
+    matting: arg.Matting = Run.matting,
     faces: arg.Faces = ShapeOptions.faces,
     steps: arg.Steps = None,
     guidance: arg.Guidance = None,
     seed: arg.Seed = Run.seed,
     profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
     device: arg.Device = Run.device,
 ) -> None:
     """Picture -> shape: a clean solid, the cut-out and its camera.
@@ -33,10 +35,31 @@ def sample_shape(
       meshgen sample-shape chair.png -o shape.zarr
       meshgen sample-shape photo.jpg --mask mask.png | meshgen export -o chair.stl
     """
-    run, options = Run(seed, profile, device), ShapeOptions(faces, steps, guidance)
+    run, options = Run(seed, profile, device, weights, matting), ShapeOptions(faces, steps, guidance)
     from stages.shape.sample_shape import sample_shape
 
     _stage("sample-shape", picture, output, lambda path: sample_shape(path, mask, options, run))
+
+
+def encode(
+    mesh: Annotated[Path | None, arg.source("MESH", "A mesh file with +Y up")] = None,
+    output: Annotated[Path | None, arg.output("NAME.shape.zarr")] = None,
+    faces: arg.Faces = ShapeOptions.faces,
+    seed: arg.Seed = Run.seed,
+    profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
+    device: arg.Device = Run.device,
+) -> None:
+    """Mesh -> shape: its latent, and the solid that it decodes to.
+
+    \b
+    Example:
+      meshgen encode mine.glb | meshgen export -o reconstruction.glb
+    """
+    run, options = Run(seed, profile, device, weights), ShapeOptions(faces)
+    from stages.shape.encode import encode
+
+    _stage("encode", mesh, output, lambda path: encode(path, options, run))
 
 
 def render_cond(
@@ -44,11 +67,13 @@ def render_cond(
     output: Annotated[Path | None, arg.output("NAME.conditions.zarr")] = None,
     image: arg.Image = None,
     mask: arg.Mask = None,
+    matting: arg.Matting = Run.matting,
     azimuth: arg.Azimuth = None,
     elevation: arg.Elevation = None,
     roll: arg.Roll = None,
     fov: arg.Fov = None,
     profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
     device: arg.Device = Run.device,
 ) -> None:
     """Shape or mesh -> conditions: six views of its geometry.
@@ -60,7 +85,10 @@ def render_cond(
       meshgen render-cond shape.zarr
       meshgen render-cond mine.glb --image photo.jpg --elevation 20
     """
-    run, options = Run(profile=profile, device=device), CameraOptions(azimuth, elevation, roll, fov)
+    run, options = (
+        Run(profile=profile, device=device, weights=weights, matting=matting),
+        CameraOptions(azimuth, elevation, roll, fov),
+    )
     from schemas.artifacts import Shape
     from schemas.store import read_source
     from stages.texture.render_cond import render_cond
@@ -73,6 +101,7 @@ def gen_views(
     output: Annotated[Path | None, arg.output("NAME.views.zarr")] = None,
     seed: arg.Seed = Run.seed,
     profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
     device: arg.Device = Run.device,
 ) -> None:
     """Conditions -> views: the object, shaded, from six sides.
@@ -83,7 +112,7 @@ def gen_views(
     Example:
       meshgen render-cond shape.zarr | meshgen gen-views -o views.zarr
     """
-    run = Run(seed, profile, device)
+    run = Run(seed, profile, device, weights)
     from schemas.artifacts import Conditions
     from schemas.store import read_artifact
     from stages.texture.gen_views import gen_views
@@ -98,6 +127,7 @@ def decompose_pbr(
     roughness: arg.Roughness = None,
     seed: arg.Seed = Run.seed,
     profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
     device: arg.Device = Run.device,
 ) -> None:
     """Views -> materials: albedo, roughness and metallic.
@@ -106,7 +136,7 @@ def decompose_pbr(
     Example:
       meshgen decompose-pbr views.zarr --metallic 1 --roughness 0.3
     """
-    run, options = Run(seed, profile, device), MaterialOptions(metallic, roughness)
+    run, options = Run(seed, profile, device, weights), MaterialOptions(metallic, roughness)
     from schemas.artifacts import Views
     from schemas.store import read_artifact
     from stages.texture.decompose_pbr import decompose_pbr
@@ -118,6 +148,9 @@ def bake_uv(
     materials: Annotated[Path | None, arg.source("MATERIALS", "From decompose-pbr")] = None,
     output: Annotated[Path | None, arg.output("NAME.atlas.zarr")] = None,
     texture_size: arg.TextureSize = BakeOptions.texture_size,
+    upscale: arg.Upscale = False,
+    profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
     device: arg.Device = Run.device,
 ) -> None:
     """Materials -> atlas: the views and the picture, fused in UV space.
@@ -128,7 +161,7 @@ def bake_uv(
     Example:
       meshgen bake-uv materials.zarr --texture-size 2048
     """
-    run, options = Run(device=device), BakeOptions(texture_size)
+    run, options = Run(profile=profile, device=device, weights=weights), BakeOptions(texture_size, upscale)
     from schemas.artifacts import Materials
     from schemas.store import read_artifact
     from stages.texture.bake_uv import bake_uv
@@ -139,8 +172,10 @@ def bake_uv(
 def inpaint_uv(
     atlas: Annotated[Path | None, arg.source("ATLAS", "From bake-uv")] = None,
     output: Annotated[Path | None, arg.output("NAME.inpainted.zarr")] = None,
+    caption: arg.Caption = None,
     seed: arg.Seed = Run.seed,
     profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
     device: arg.Device = Run.device,
 ) -> None:
     """Atlas -> complete atlas: holes filled and gutters padded.
@@ -149,12 +184,14 @@ def inpaint_uv(
     Example:
       meshgen inpaint-uv atlas.zarr | meshgen export -o chair.glb
     """
-    run = Run(seed, profile, device)
+    run = Run(seed, profile, device, weights)
     from schemas.artifacts import Atlas
     from schemas.store import read_artifact
     from stages.texture.inpaint_uv import inpaint_uv
 
-    _stage("inpaint-uv", atlas, output, lambda path: inpaint_uv(read_artifact(path, Atlas), run))
+    _stage(
+        "inpaint-uv", atlas, output, lambda path: inpaint_uv(read_artifact(path, Atlas), InpaintOptions(caption), run)
+    )
 
 
 def export(

@@ -11,25 +11,39 @@ from typing import TYPE_CHECKING, Annotated
 from meshgen_cli import arguments as arg
 from meshgen_cli.outputs import STEP_NAMES, artifact_target, mesh_target
 from meshgen_cli.running import for_each
-from schemas.options import BakeOptions, CameraOptions, MaterialOptions, Run, ShapeOptions, TextureOptions
+from schemas.options import (
+    BakeOptions,
+    CameraOptions,
+    InpaintOptions,
+    MaterialOptions,
+    Run,
+    ShapeOptions,
+    TextureOptions,
+)
 
 if TYPE_CHECKING:
     from schemas.artifacts import Artifact
+
+TEXTURE_STAGES = ["render-cond", "gen-views", "decompose-pbr", "bake-uv", "inpaint-uv"]
 
 
 def generate(
     picture: arg.Picture = None,
     output: Annotated[Path | None, arg.output("NAME.glb")] = None,
     mask: arg.Mask = None,
+    matting: arg.Matting = Run.matting,
     faces: arg.Faces = ShapeOptions.faces,
     texture_size: arg.TextureSize = BakeOptions.texture_size,
+    upscale: arg.Upscale = False,
     metallic: arg.Metallic = None,
     roughness: arg.Roughness = None,
+    caption: arg.Caption = None,
     steps: arg.Steps = None,
     guidance: arg.Guidance = None,
     keep: arg.Keep = None,
     seed: arg.Seed = Run.seed,
     profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
     device: arg.Device = Run.device,
 ) -> None:
     """Turn a picture into a textured mesh: GLB, OBJ, STL or PLY.
@@ -38,16 +52,22 @@ def generate(
     Examples:
       meshgen generate chair.png -o chair.glb
       meshgen generate photo.jpg --faces 5000 --seed 7 --keep steps
+      meshgen generate chair.png --profile paper
       ls pictures/*.png | meshgen generate
     """
-    run, shape_options = Run(seed, profile, device), ShapeOptions(faces, steps, guidance)
-    options = TextureOptions(materials=MaterialOptions(metallic, roughness), bake=BakeOptions(texture_size))
+    run, shape_options = Run(seed, profile, device, weights, matting), ShapeOptions(faces, steps, guidance)
+    options = TextureOptions(
+        CameraOptions(),
+        MaterialOptions(metallic, roughness),
+        BakeOptions(texture_size, upscale),
+        InpaintOptions(caption),
+    )
     from stages.generate import generate
     from stages.texture.export import export
 
     def work(path: Path) -> list[Path]:
         target = mesh_target(output, ".glb", path, mask)
-        kept, save = _keeper(keep, list(STEP_NAMES), path)
+        kept, save = _keeper(keep, ["sample-shape", *TEXTURE_STAGES], path)
         export(generate(path, mask, shape_options, options, run, save), target, path, mask)
         return [*kept, target]
 
@@ -59,16 +79,20 @@ def texture(
     output: Annotated[Path | None, arg.output("NAME.glb, or for a mesh file NAME.textured.glb,")] = None,
     image: arg.Image = None,
     mask: arg.Mask = None,
+    matting: arg.Matting = Run.matting,
     azimuth: arg.Azimuth = None,
     elevation: arg.Elevation = None,
     roll: arg.Roll = None,
     fov: arg.Fov = None,
     texture_size: arg.TextureSize = BakeOptions.texture_size,
+    upscale: arg.Upscale = False,
     metallic: arg.Metallic = None,
     roughness: arg.Roughness = None,
+    caption: arg.Caption = None,
     keep: arg.Keep = None,
     seed: arg.Seed = Run.seed,
     profile: arg.Profile = Run.profile,
+    weights: arg.Weights = None,
     device: arg.Device = Run.device,
 ) -> None:
     """Texture a shape or your own mesh from a picture.
@@ -81,8 +105,10 @@ def texture(
       meshgen texture mine.glb --image photo.jpg -o textured.glb
       meshgen texture mine.obj --image side.png --azimuth 90 --elevation 10
     """
-    run, camera = Run(seed, profile, device), CameraOptions(azimuth, elevation, roll, fov)
-    options = TextureOptions(camera, MaterialOptions(metallic, roughness), BakeOptions(texture_size))
+    run, camera = Run(seed, profile, device, weights, matting), CameraOptions(azimuth, elevation, roll, fov)
+    options = TextureOptions(
+        camera, MaterialOptions(metallic, roughness), BakeOptions(texture_size, upscale), InpaintOptions(caption)
+    )
     from schemas.artifacts import Shape
     from schemas.store import read_source
     from stages.texture.export import export
@@ -90,7 +116,7 @@ def texture(
 
     def work(path: Path) -> list[Path]:
         target = mesh_target(output, ".glb" if path.is_dir() else ".textured.glb", path, image, mask)
-        kept, save = _keeper(keep, list(STEP_NAMES)[1:], path)
+        kept, save = _keeper(keep, TEXTURE_STAGES, path)
         export(texture(read_source(path, Shape), image, mask, options, run, save), target, image, mask)
         return [*kept, target]
 

@@ -47,15 +47,18 @@ class Subject:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Artifact(Subject):
+class Artifact:
     kind: ClassVar[str]
     format_version: ClassVar[int] = 1
+    mesh: Mesh
     origin: Origin
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shape(Artifact):
     kind = "shape"
+    picture: np.ndarray | None = png("RGBA")  # an encoded mesh has neither picture nor camera
+    camera: Camera | None
     latent: np.ndarray = array()  # [C, 3 R, R] float32: the auto-encoder's three planes, stacked
 
 
@@ -93,7 +96,7 @@ class Materials(Rendered, Artifact):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Atlas(Artifact):
+class Atlas(Subject, Artifact):
     kind = "atlas"
     complete: bool  # holes and gutters are filled
     base_color: np.ndarray = png("RGB")  # sRGB
@@ -110,7 +113,7 @@ def carried(source: Subject, base: type[Subject]) -> dict[str, Any]:
     return {item.name: getattr(source, item.name) for item in fields(base)}
 
 
-def digest(content: Subject | np.ndarray | Path | bytes) -> str:
+def digest(content: Artifact | Subject | np.ndarray | Path | bytes) -> str:
     """Hashes a file's bytes, or an artifact's decoded content, which does not depend on how it is stored."""
     if isinstance(content, Path):
         with content.open("rb") as file:

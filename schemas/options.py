@@ -24,11 +24,14 @@ class Run:
     profile: str = "compact"
     device: str = "auto"
     weights: Path | None = None  # a folder to take the profile's files from, in place of the hub
+    matting: str = "auto"  # how a background is removed
 
     def __post_init__(self) -> None:
         _within("seed", self.seed, 0, 2**53)  # JSON readers keep integers exact up to here
         if self.profile not in PROFILES:
             raise UsageError(f"--profile must be {' or '.join(PROFILES)}, not {self.profile!r}")
+        if self.matting not in ("auto", "birefnet"):
+            raise UsageError(f"--matting must be auto or birefnet, not {self.matting!r}")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", self.device):
             raise UsageError(f"--device must be auto, cpu, mps, cuda or cuda:N, not {self.device!r}")
 
@@ -76,9 +79,15 @@ class MaterialOptions:
 @dataclass(frozen=True)
 class BakeOptions:
     texture_size: int = 1024
+    upscale: bool = False  # enlarge the views with Real-ESRGAN first
 
     def __post_init__(self) -> None:
         _within("texture-size", self.texture_size, 64, 8192)
+
+
+@dataclass(frozen=True)
+class InpaintOptions:
+    caption: str | None = None  # a sentence on the object, for an inpainter that takes a prompt
 
 
 @dataclass(frozen=True)
@@ -86,3 +95,4 @@ class TextureOptions:
     camera: CameraOptions = CameraOptions()
     materials: MaterialOptions = MaterialOptions()
     bake: BakeOptions = BakeOptions()
+    inpaint: InpaintOptions = InpaintOptions()

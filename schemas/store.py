@@ -57,12 +57,13 @@ def read_artifact(path: Path, *expected: type[Record]) -> Record:
         raise Damaged(path, "its sheets or maps are not all of one size")
     values: dict[str, Any] = {
         "origin": Origin(**{item.name: attributes[item.name] for item in fields(Origin)}),
-        "camera": _camera(attributes["camera"]),
+        "camera": attributes["camera"] and _camera(attributes["camera"]),
         "mesh": _read_mesh(path, attributes["mesh_digest"]),
     }
     for item in fields(record):
         if "png" in item.metadata:
-            values[item.name] = _read_png(path, item.name, item.metadata["png"], attributes["pictures"][item.name])
+            size = attributes["pictures"].get(item.name)
+            values[item.name] = size and _read_png(path, item.name, item.metadata["png"], size)
         elif "array" in item.metadata:
             values[item.name] = _read_array(path, item.name, attributes["arrays"][item.name]["digest"])
         elif item.name == "cameras":
@@ -89,7 +90,8 @@ def _attributes(artifact: Artifact) -> dict[str, Any]:
     for item in fields(artifact):
         value = getattr(artifact, item.name)
         if "png" in item.metadata:
-            attributes["pictures"][item.name] = {"width": value.shape[1], "height": value.shape[0]}
+            if value is not None:
+                attributes["pictures"][item.name] = {"width": value.shape[1], "height": value.shape[0]}
         elif "array" in item.metadata:
             attributes["arrays"][item.name] = {"shape": value.shape, "digest": digest(value)}
         elif item.name not in ("mesh", "origin"):

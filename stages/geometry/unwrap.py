@@ -1,43 +1,22 @@
-"""UVs: judging a mesh's own, and making new ones.
+"""New UVs for a mesh.
 
 xatlas takes 2.4 s on 20,000 faces whole, and 0.9 s on them in 16 pieces, with the same coverage and stretch.
 Projecting along six axes takes 0.3 s, but overlaps on up to 3% of the map.
 """
 
+import pickle
+import sys
+
 import numpy as np
-import torch
 import xatlas
 
 from schemas.mesh import Mesh
-from stages.geometry.raster import rasterise
-from stages.geometry.sampling import uv_to_screen
-from stages.geometry.topology import area_vectors, compact, distinct, in_first_tile, weld
+from stages.geometry.topology import compact, distinct, weld
 from stages.geometry.unit_box import UnitBox
 
 PIECE_FACES = 1500
 GAP = 10  # texels between charts: two mip levels down, a bilinear sample still reads only its own chart's gutter
 PACKING_SIZE = 512  # packing takes time in proportion to its own grid, not the map's
-
-
-def uv_fault(mesh: Mesh) -> str | None:
-    """Why a picture cannot be baked onto the mesh's UVs, if it cannot."""
-    if mesh.uv is None:
-        return "has no UVs"
-    if not np.isfinite(mesh.uv).all():
-        return "has UVs that are not numbers"
-    uv = in_first_tile(mesh.uv, mesh.faces)
-    area = np.linalg.norm(area_vectors(UnitBox.around(mesh.vertices).points(mesh.vertices), mesh.faces), axis=1)
-    area /= area.sum()
-    uv_area = abs(area_vectors(np.pad(uv, ((0, 0), (0, 1))), mesh.faces)[:, 2])
-    if area[(abs(uv[mesh.faces] - 0.5) > 0.51).any((1, 2))].sum() > 0.01:
-        return "has UVs that tile beyond one map"
-    if area[uv_area < 1e-3 * area].sum() > 0.05:
-        return "has UVs with next to no area"
-    if uv_area.sum() <= 2:  # more is certain to overlap, and slow to draw
-        raster = rasterise(uv_to_screen(torch.tensor(uv))[None], torch.tensor(mesh.faces).long(), (512, 512))
-        if int(raster.mask.sum()) >= 0.95 * raster.fragments:
-            return None
-    return "has UVs that overlap"
 
 
 def unwrap(mesh: Mesh, texture_size: int) -> Mesh:
@@ -69,3 +48,7 @@ def _pieces(centroids: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
         return [members]
     order = centroids[members, np.ptp(centroids[members], axis=0).argmax()].argsort(kind="stable")
     return [piece for half in np.array_split(members[order], 2) for piece in _pieces(centroids, half)]
+
+
+if __name__ == "__main__":  # the worker of stages.texture.unwrapping
+    pickle.dump(unwrap(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

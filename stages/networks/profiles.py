@@ -1,40 +1,48 @@
-"""Profiles are data: the sizes of the networks, where their weights are, and their sampling defaults."""
+"""Profiles are data: which networks each stage runs, and the cameras that they were trained with."""
 
 from dataclasses import dataclass
 
-from stages.networks.autoencoder import AutoEncoderConfig
-from stages.networks.catalogue import Checkpoint
-from stages.networks.unet import UNetConfig
+from stages.networks.catalogue import Need
+from stages.networks.shape.compact import COMPACT_SHAPE
+from stages.networks.shape.model import ShapeSpec
+from stages.networks.shape.paper import PAPER_SHAPE
+from stages.networks.texture.specs import (
+    PAPER_INPAINTER,
+    PAPER_MATERIALS,
+    PAPER_VIEWS,
+    InpainterSpec,
+    MaterialsSpec,
+    ViewsSpec,
+)
+
+TRAINING_SIDE = 1.8  # the longest side of a mesh, in the units of the paper's texture networks
 
 
 @dataclass(frozen=True)
-class ShapeProfile:
-    autoencoder: AutoEncoderConfig
-    autoencoder_weights: Checkpoint
-    unet: UNetConfig
-    flow_weights: Checkpoint
-    steps: int
-    guidance: float
-    shift: float
+class Rig:
+    view_size: int  # pixels along the side of each of the six views
+    distance: float | None = None  # of the cameras, in longest sides; None is as near as keeps the mesh in frame
 
 
 @dataclass(frozen=True)
 class Profile:
-    shape: ShapeProfile
-    view_size: int  # pixels along the side of each of the six views
+    """A texture stage that has no network makes a geometric guess."""
+
+    shape: ShapeSpec
+    rig: Rig
+    views: ViewsSpec | None = None
+    materials: MaterialsSpec | None = None
+    inpainter: InpainterSpec | None = None
+
+    @property
+    def needs(self) -> tuple[Need, ...]:
+        specs = (self.shape, self.views, self.materials, self.inpainter)
+        return tuple(dict.fromkeys(need for spec in specs if spec for need in spec.needs))
 
 
 PROFILES = {
-    "compact": Profile(
-        ShapeProfile(
-            AutoEncoderConfig(),
-            Checkpoint("autoencoder.safetensors", 3_484_602),
-            UNetConfig(64, 8, context_width=384, widths=(96, 192, 256), heads=(0, 3, 4), middle_heads=4, layers=1),
-            Checkpoint("flow.safetensors", 45_578_430),
-            steps=4,
-            guidance=3.0,
-            shift=3.0,
-        ),
-        view_size=512,
-    )
+    "compact": Profile(COMPACT_SHAPE, Rig(512)),
+    "paper": Profile(
+        PAPER_SHAPE, Rig(PAPER_VIEWS.view_size, 4 / TRAINING_SIDE), PAPER_VIEWS, PAPER_MATERIALS, PAPER_INPAINTER
+    ),
 }

@@ -1,42 +1,101 @@
 """`decompose-pbr`: shaded views become albedo, roughness and metallic (paper, section 3.3).
 
-The compact profile makes a geometric first guess: it divides out the light that it estimates from the normals.
+Without a network, it divides out the light that it estimates from the normals.
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
+import cv2
+import numpy as np
 import torch
 
 from schemas.artifacts import Materials, Origin, Rendered, Views, carried, digest
 from schemas.options import MaterialOptions, Run
-from stages.devices import pick_device
-from stages.geometry.colour import to_linear, to_srgb, unlit
+from stages.geometry.colour import luminance, to_linear, to_srgb, unlit
+from stages.geometry.padding import pad_outwards
+from stages.geometry.pictures import resize
+from stages.geometry.sampling import bilinear
+from stages.geometry.surface import Surface
+from stages.networks.models import Models
+from stages.networks.profiles import PROFILES, Profile
 from stages.progress import step
+from stages.texture.controls import reference
 from stages.texture.finish import estimate_finish
-from stages.texture.scene import scene_of
-from stages.texture.sheets import paint_sheet, painted_over, to_views
+from stages.texture.fusion import View, fuse
+from stages.texture.projector import Projector
+from stages.texture.scene import Scene, scene_of
+from stages.texture.sheets import SheetGeometry, paint_sheet, painted_over, to_views
+
+DETAIL = 6.0  # pixels of the picture's crop: finer contrast is the picture's own, and coarser the network's
+
+
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """As in `Materials`."""
+
+    albedo: np.ndarray
+    roughness: np.ndarray
+    metallic: np.ndarray
+    picture_shading: np.ndarray
 
 
 def decompose_pbr(views: Views, options: MaterialOptions, run: Run) -> Materials:
+    profile = PROFILES[run.profile]
+    models = Models(run, profile.materials)
     with step("Separating materials from light"):
-        device = pick_device(run.device)
-        scene = scene_of(views, device)
-        mask = scene.sheets.mask
-        albedo = unlit(to_linear(to_views(views.shaded, device)[mask] / 255), scene.sheet_shading)
-        roughness, metallic = (
-            estimate if stated is None else torch.full_like(estimate, stated)
-            for estimate, stated in zip(
-                estimate_finish(scene).maps(albedo), (options.roughness, options.metallic), strict=True
-            )
-        )
-        albedo_sheet = paint_sheet(mask, to_srgb(albedo), 255)
+        layers = _sampled(views, profile, models) or _guessed(views, scene_of(views, models.device))
     return Materials(
         **carried(views, Rendered),
-        albedo=albedo_sheet,
-        roughness=paint_sheet(mask, roughness, 255),
-        metallic=paint_sheet(mask, metallic, 0),
-        unpainted=albedo_sheet.copy(),
+        albedo=layers.albedo,
+        roughness=_unless_stated(layers.roughness, options.roughness),
+        metallic=_unless_stated(layers.metallic, options.metallic),
+        unpainted=layers.albedo.copy(),
         painted=painted_over(views.shaded, views.unpainted),
-        picture_shading=scene.picture_shading[..., 0].cpu().numpy(),
-        origin=Origin("decompose-pbr", {"views": digest(views)}, asdict(options), run.seed, {"profile": run.profile}),
+        picture_shading=layers.picture_shading,
+        origin=Origin("decompose-pbr", {"views": digest(views)}, asdict(options), run.seed, models.identity),
     )
+
+
+def _unless_stated(sheet: np.ndarray, value: float | None) -> np.ndarray:
+    return sheet if value is None else np.full_like(sheet, round(255 * value))
+
+
+def _guessed(views: Views, scene: Scene) -> Layers:
+    mask = scene.sheets.mask
+    albedo = unlit(to_linear(to_views(views.shaded, mask.device)[mask] / 255), scene.sheet_shading)
+    roughness, metallic = estimate_finish(scene).maps(albedo)
+    return Layers(
+        paint_sheet(mask, to_srgb(albedo), 255),
+        paint_sheet(mask, roughness, 255),
+        paint_sheet(mask, metallic, 0),
+        scene.picture_shading[..., 0].cpu().numpy(),
+    )
+
+
+def _sampled(views: Views, profile: Profile, models: Models) -> Layers | None:
+    """From the profile's network, if it has one. Views of another size are resized for it, and back."""
+    if profile.materials is None:
+        return None
+    surface, size = Surface(views.mesh, models.device), profile.materials.view_size
+    inputs = reference(views, surface, profile.rig), resize(views.shaded, 3 * size, 2 * size)
+    with models.loaded(profile.materials) as network:
+        sheets = network.decompose(*inputs, models.run.seed)
+    albedo, roughness, metallic = (
+        resize(sheet, len(views.mask), views.mask.shape[1])
+        for sheet in (sheets.albedo, sheets.roughness, sheets.metallic)
+    )
+    return Layers(albedo, roughness, metallic, _picture_shading(views, albedo, surface))
+
+
+def _picture_shading(views: Views, albedo: np.ndarray, surface: Surface) -> np.ndarray:
+    """The picture's brightness over the albedo's, both blurred, so that the picture adds detail and no light."""
+    projector, depth_maps = Projector(views, surface), SheetGeometry.read(views, surface).depth_maps
+    brightness = luminance(to_linear(to_views(albedo, surface.device) / 255))[..., None]
+    wanted, coverage = fuse(projector.points, list(map(View.without_edges, depth_maps, brightness)))
+    screen, trust = projector.look(projector.points)
+    shown = luminance(bilinear(projector.colours, screen))
+    planes = shown.new_zeros(*projector.mask.shape, 3)
+    planes[projector.mask] = torch.stack([shown, wanted[:, 0], torch.ones_like(shown)], 1) * (coverage * trust)[:, None]
+    lit, plain, weight = cv2.split(cv2.GaussianBlur(planes.cpu().numpy(), (0, 0), DETAIL))
+    ratio = (lit + 0.003 * weight + 1e-9) / (plain + 0.003 * weight + 1e-9)
+    return pad_outwards(ratio[..., None], weight >= weight.max() / 100)[..., 0]

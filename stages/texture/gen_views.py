@@ -1,57 +1,28 @@
-"""`gen-views`: the mesh's six shaded views (paper, section 3.3).
-
-The compact profile makes a geometric first guess: the picture where it shows the surface, then across the shape's
-symmetry and along its bands, then continued smoothly. It carries albedo and lights it again, so that all views share
-one light.
-"""
-
-from collections.abc import Callable
-from functools import partial
-
-import torch
-from torch import Tensor
+"""`gen-views`: the mesh's six shaded views (paper, section 3.3). Without a network, they are a geometric guess."""
 
 from schemas.artifacts import Conditions, Origin, Rendered, Views, carried, digest
 from schemas.options import Run
-from stages.devices import pick_device
-from stages.geometry.colour import to_srgb
-from stages.geometry.surface import Points
-from stages.geometry.symmetry import Symmetries
+from stages.geometry.surface import Surface
+from stages.networks.models import Models
+from stages.networks.profiles import PROFILES
 from stages.progress import step
-from stages.texture import revolving
-from stages.texture.banding import banded
-from stages.texture.continuing import continued
-from stages.texture.mirroring import choose_mirror, mirrored
-from stages.texture.scene import Scene, scene_of
-from stages.texture.sheets import paint_sheet
+from stages.texture.carrying import guess_views
+from stages.texture.controls import control_depth, reference
+from stages.texture.rig import with_rig
+from stages.texture.scene import scene_of
 
 
 def gen_views(conditions: Conditions, run: Run) -> Views:
-    with step("Carrying the picture round the shape"):
-        scene = scene_of(conditions, pick_device(run.device))
-        shaded = paint_sheet(scene.sheets.mask, to_srgb(guess_albedo(scene) * scene.sheet_shading), 255)
-    origin = Origin("gen-views", {"conditions": digest(conditions)}, {}, run.seed, {"profile": run.profile})
-    return Views(**carried(conditions, Rendered), shaded=shaded, unpainted=shaded.copy(), origin=origin)
-
-
-def guess_albedo(scene: Scene) -> Tensor:
-    """[N, 3] linear colours at the sheets' points. Each source fills in what the ones before it left open."""
-    symmetries = Symmetries(*(part.cpu().numpy() for part in scene.surface.coarse))
-    sources: list[Callable[[Points], tuple[Tensor, Tensor]]] = [scene.seen]
-    if (axis := symmetries.axis()).score >= revolving.LEAST_SCORE:
-        sources.append(partial(revolving.revolved, scene, axis))
-    if mirror := choose_mirror(scene, symmetries):
-        sources.append(partial(mirrored, scene, mirror))
-    sources.append(partial(banded, scene))
-    points = scene.sheets.points
-    total, unknown = torch.zeros_like(points.positions), points.positions.new_ones(len(points))
-    for source in sources:
-        index = unknown.nonzero()[:, 0]
-        colours, trust = source(points[index])
-        total.index_add_(0, index, colours * (trust * unknown[index])[:, None])
-        unknown[index] *= 1 - trust
-    index = unknown.nonzero()[:, 0]
-    roots = torch.cat([total / (1 - unknown + 1e-6)[:, None], scene.picture_albedo]).sqrt()
-    smooth = continued(scene.patches, *scene.patches.mean(roots, torch.cat([1 - unknown, scene.picture_trust])))
-    rest = scene.patches.interpolate(smooth, scene.sheets.outward[index]).square()
-    return total.index_add_(0, index, rest * unknown[index, None])
+    profile = PROFILES[run.profile]
+    models, rendered = Models(run, profile.views), Rendered(**carried(conditions, Rendered))
+    with step("Making six shaded views"):
+        if profile.views is None:
+            shaded = guess_views(scene_of(rendered, models.device))
+        else:
+            surface = Surface(conditions.mesh, models.device)
+            rendered = with_rig(rendered, surface, profile.rig)
+            inputs = reference(rendered, surface, profile.rig), control_depth(rendered, surface)
+            with models.loaded(profile.views) as network:
+                shaded = network.generate(*inputs, run.seed)
+    origin = Origin("gen-views", {"conditions": digest(conditions)}, {}, run.seed, models.identity)
+    return Views(**carried(rendered, Rendered), shaded=shaded, unpainted=shaded.copy(), origin=origin)

@@ -1,67 +1,48 @@
 """`inpaint-uv`: fills what no view saw, and pads the gutters (paper, section 3.3).
 
-The compact profile makes a geometric first guess: holes take their values from neighbours on the 3D surface.
+Holes in every map take their values from neighbours on the 3D surface. A network, if the profile has one, then paints
+those of the base colour.
 """
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
+import cv2
 import numpy as np
-import torch
-from scipy.spatial import KDTree
-from torch import Tensor
 
 from schemas.artifacts import Atlas, Origin, digest
-from schemas.errors import MeshgenError
-from schemas.options import Run
-from stages.devices import pick_device
-from stages.geometry.colour import to_bytes
+from schemas.options import InpaintOptions, Run
 from stages.geometry.padding import pad_outwards
-from stages.geometry.patches import Patches
-from stages.geometry.surface import Points, Surface
+from stages.geometry.pictures import resize
+from stages.geometry.surface import Surface
+from stages.networks.models import Models
+from stages.networks.profiles import PROFILES
 from stages.progress import step
-
-SURVEY_SIZE = 512  # covered texels are read at about this size, and holes at the full one
-HOLD = 4.0  # how firmly covered patches keep their values
-FADE = 1e-4  # decides only parts that are cut off from everything covered
+from stages.texture.controls import atlas_geometry
+from stages.texture.filling import filled_maps
 
 
-def inpaint_uv(atlas: Atlas, run: Run) -> Atlas:
-    origin = Origin("inpaint-uv", {"atlas": digest(atlas)}, {}, run.seed, {"profile": run.profile})
+def inpaint_uv(atlas: Atlas, options: InpaintOptions, run: Run) -> Atlas:
+    inpainter = PROFILES[run.profile].inpainter
+    models = Models(run, inpainter)
     with step("Filling what no view saw"):
-        surface = Surface(atlas.mesh, pick_device(run.device))
-        raster = surface.draw_atlas(len(atlas.base_color))
+        surface = Surface(atlas.mesh, models.device)
+        raster = surface.draw_atlas(len(atlas.coverage))
         used = raster.mask[0].cpu().numpy()
-        needed = np.minimum(atlas.coverage, atlas.material_coverage) < 255
-        stride = max(len(used) // SURVEY_SIZE, 1)
-        needed[::stride, ::stride] = True
-        index = np.flatnonzero(used & needed if (used & needed).any() else used)
-        points = surface.points(raster, torch.from_numpy(index).to(surface.device))
-        patches, maps = Patches(points), np.dstack([atlas.base_color, atlas.metallic_roughness])
-        for layer, coverage in zip(
-            np.split(maps.reshape(-1, 6), 2, 1), (atlas.coverage, atlas.material_coverage), strict=True
-        ):
-            values, known = (
-                torch.from_numpy(part[index]).to(surface.device) / 255 for part in (layer, coverage.ravel())
-            )
-            layer[index] = to_bytes(fill_holes(values, known, points, patches)).cpu().numpy()
-        maps = pad_outwards(maps, used)
-    return replace(
-        atlas, complete=True, base_color=maps[..., :3].copy(), metallic_roughness=maps[..., 3:].copy(), origin=origin
-    )
+        maps = pad_outwards(filled_maps(atlas, surface, raster), used)
+        base_color, metallic_roughness = maps[..., :3].copy(), maps[..., 3:].copy()
+        if inpainter is not None:
+            size = inpainter.size
+            charts = raster if size == len(used) else surface.draw_atlas(size)
+            inside = charts.mask[0].cpu().numpy()
+            holes = ~inside | (resize(pad_outwards(atlas.coverage[..., None], used)[..., 0], size, size) < 128)
+            inputs = resize(base_color, size, size) * inside[..., None], holes, atlas_geometry(surface, charts)
+            with models.loaded(inpainter) as network:
+                painted = pad_outwards(network.inpaint(*inputs, options.caption, run.seed), inside)
+            base_color = pad_outwards(_blend(base_color, resize(painted, *used.shape), atlas.coverage), used)
+    origin = Origin("inpaint-uv", {"atlas": digest(atlas)}, asdict(options), run.seed, models.identity)
+    return replace(atlas, complete=True, base_color=base_color, metallic_roughness=metallic_roughness, origin=origin)
 
 
-def fill_holes(values: Tensor, coverage: Tensor, points: Points, patches: Patches) -> Tensor:
-    """[N, C] values at `points`, replaced by their surroundings' as far as [N] `coverage` is below 1."""
-    means, known = patches.mean(values, coverage)
-    covered = known.nonzero()[:, 0]
-    if len(covered) == 0:
-        raise MeshgenError("the atlas's coverage is empty, so there is nothing to fill its holes from")
-    if (means[covered] - means[covered[0]]).abs().max() < 1 / 510:
-        surroundings = means[covered[:1]]
-        return torch.lerp(surroundings, values, coverage[:, None])
-    centres = patches.centres.positions.cpu().numpy()
-    closest = KDTree(centres[covered.cpu().numpy()]).query(centres)[1]
-    smooth = patches.diffuse(means[covered[torch.from_numpy(closest).to(covered.device)]], HOLD * known + FADE)
-    holes, filled = (coverage < 1).nonzero()[:, 0], values.clone()
-    filled[holes] = torch.lerp(patches.interpolate(smooth, points[holes]), values[holes], coverage[holes, None])
-    return filled
+def _blend(baked: np.ndarray, painted: np.ndarray, coverage: np.ndarray) -> np.ndarray:
+    known = coverage.astype(np.float32) / 255
+    return np.where((coverage < 255)[..., None], cv2.blendLinear(baked, painted, known, 1 - known), baked)

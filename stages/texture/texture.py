@@ -2,14 +2,20 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from schemas.artifacts import Artifact, Atlas, Shape
 from schemas.options import Run, TextureOptions
+from stages.networks.models import Models
+from stages.networks.profiles import PROFILES
+from stages.networks.residency import Spec
+from stages.networks.upscaler import REAL_ESRGAN
 from stages.texture.bake_uv import bake_uv
 from stages.texture.decompose_pbr import decompose_pbr
 from stages.texture.gen_views import gen_views
 from stages.texture.inpaint_uv import inpaint_uv
-from stages.texture.render_cond import render_cond
+from stages.texture.render_cond import check_picture, render_cond
+from stages.texture.unwrapping import Unwrapping
 
 Keep = Callable[[Artifact], None]
 
@@ -23,9 +29,17 @@ def texture(
     keep: Keep = lambda artifact: None,
 ) -> Atlas:
     """Calls `keep` with each stage's result."""
+    check_picture(source, image, mask)
+    models = Models(run, *texture_networks(options, run))
     keep(conditions := render_cond(source, image, mask, options.camera, run))
+    unwrapping = Unwrapping(conditions.mesh, options.bake.texture_size, in_background=models.device.type != "cpu")
     keep(views := gen_views(conditions, run))
     keep(materials := decompose_pbr(views, options.materials, run))
-    keep(atlas := bake_uv(materials, options.bake, run))
-    keep(complete := inpaint_uv(atlas, run))
+    keep(atlas := bake_uv(materials, options.bake, run, unwrapping))
+    keep(complete := inpaint_uv(atlas, options.inpaint, run))
     return complete
+
+
+def texture_networks(options: TextureOptions, run: Run) -> list[Spec[Any] | None]:
+    profile = PROFILES[run.profile]
+    return [profile.views, profile.materials, profile.inpainter, REAL_ESRGAN if options.bake.upscale else None]

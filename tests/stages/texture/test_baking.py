@@ -15,7 +15,7 @@ from stages.geometry.cameras import eye
 from stages.geometry.surface import Points, Surface
 from stages.geometry.unwrap import unwrap
 from stages.geometry.visibility import DepthMap
-from stages.texture.bake_uv import View, fuse
+from stages.texture.fusion import View, fuse
 from stages.texture.sheets import SheetGeometry
 from tests.scenes import (
     BLACK,

@@ -1,0 +1,50 @@
+"""The first guess at the views, from geometry alone.
+
+It is the picture where that shows the surface, then across the shape's symmetry and along its bands, then continued
+smoothly. It carries albedo and lights it again, so that all views share one light.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stages.geometry.colour import to_srgb
+from stages.geometry.surface import Points
+from stages.geometry.symmetry import Symmetries
+from stages.texture import revolving
+from stages.texture.banding import banded
+from stages.texture.continuing import continued
+from stages.texture.mirroring import choose_mirror, mirrored
+from stages.texture.scene import Scene
+from stages.texture.sheets import paint_sheet
+
+
+def guess_views(scene: Scene) -> np.ndarray:
+    """The shaded sheet."""
+    return paint_sheet(scene.sheets.mask, to_srgb(_guess_albedo(scene) * scene.sheet_shading), 255)
+
+
+def _guess_albedo(scene: Scene) -> Tensor:
+    """[N, 3] linear colours at the sheets' points. Each source fills in what the ones before it left open."""
+    symmetries = Symmetries(*(part.cpu().numpy() for part in scene.surface.coarse))
+    sources: list[Callable[[Points], tuple[Tensor, Tensor]]] = [scene.seen]
+    if (axis := symmetries.axis()).score >= revolving.LEAST_SCORE:
+        sources.append(partial(revolving.revolved, scene, axis))
+    if mirror := choose_mirror(scene, symmetries):
+        sources.append(partial(mirrored, scene, mirror))
+    sources.append(partial(banded, scene))
+    points = scene.sheets.points
+    total, unknown = torch.zeros_like(points.positions), points.positions.new_ones(len(points))
+    for source in sources:
+        index = unknown.nonzero()[:, 0]
+        colours, trust = source(points[index])
+        total.index_add_(0, index, colours * (trust * unknown[index])[:, None])
+        unknown[index] *= 1 - trust
+    index = unknown.nonzero()[:, 0]
+    roots = torch.cat([total / (1 - unknown + 1e-6)[:, None], scene.picture_albedo]).sqrt()
+    smooth = continued(scene.patches, *scene.patches.mean(roots, torch.cat([1 - unknown, scene.picture_trust])))
+    rest = scene.patches.interpolate(smooth, scene.sheets.outward[index]).square()
+    return total.index_add_(0, index, rest * unknown[index, None])
