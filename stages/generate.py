@@ -4,7 +4,7 @@ from pathlib import Path
 
 from schemas.artifacts import Atlas
 from schemas.options import Run, ShapeOptions, TextureOptions
-from stages.networks.models import Models
+from stages.networks.models import Models, matting_network
 from stages.networks.profiles import PROFILES
 from stages.shape.sample_shape import sample_shape
 from stages.texture.texture import Keep, texture, texture_networks
@@ -19,6 +19,8 @@ def generate(
     keep: Keep = lambda artifact: None,
 ) -> Atlas:
     """Calls `keep` with each stage's result."""
-    Models(run, PROFILES[run.profile].shape, *texture_networks(texture_options, run))  # a missing file fails at once
+    Models(
+        run, matting_network(run), PROFILES[run.profile].shape, *texture_networks(texture_options, run)
+    )  # a missing file fails at once
     keep(shape := sample_shape(picture, mask, shape_options, run))
     return texture(shape, None, None, texture_options, run, keep)

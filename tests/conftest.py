@@ -33,6 +33,14 @@ class Result:
         return self.err
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Converted test checkpoints stay out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MESHGEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def meshgen(capfd, monkeypatch, tmp_path):
     """Runs the command in this process, in an empty folder."""

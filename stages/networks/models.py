@@ -5,13 +5,19 @@ from typing import Any, TypeVar
 
 from schemas.options import Run
 from stages.devices import pick_device
+from stages.networks.birefnet import BIREFNET
 from stages.networks.catalogue import title
 from stages.networks.checkpoints import Weights
 from stages.networks.profiles import PROFILES
 from stages.networks.residency import Spec, is_large, loaded
+from stages.networks.upscaler import REAL_ESRGAN
 from stages.progress import log
 
 Model = TypeVar("Model")
+
+
+def matting_network(run: Run) -> Spec[Any] | None:
+    return BIREFNET if run.matting == "birefnet" else None
 
 
 class Models:
@@ -19,11 +25,13 @@ class Models:
         """Says first if they will be slow, then makes sure of their files. None stands for no network."""
         self.run, self.weights, self.device = run, Weights(run.weights), pick_device(run.device)
         present = [spec for spec in specs if spec is not None]
-        if self.device.type == "cpu" and any(map(is_large, present)):
+        for extra in {BIREFNET, REAL_ESRGAN}.intersection(present):
+            extra.require()
+        if self.device.type == "cpu" and any(is_large(spec) and spec != BIREFNET for spec in present):
             log.warning("The %s profile is made for a GPU. On a CPU it will be slow: hours for an asset", run.profile)
         self.needs = tuple(dict.fromkeys(need for spec in present for need in spec.needs))
         if self.needs:
-            self.weights.fetch(self.needs, known=PROFILES[run.profile].needs)
+            self.weights.fetch(self.needs, known=PROFILES[run.profile].needs + BIREFNET.needs + REAL_ESRGAN.needs)
 
     @property
     def identity(self) -> dict[str, str]:

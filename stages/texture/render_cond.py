@@ -9,12 +9,11 @@ from schemas.artifacts import Conditions, Origin, Rendered, Shape, Subject, carr
 from schemas.camera import Camera
 from schemas.errors import UsageError
 from schemas.options import CameraOptions, Run
-from stages.devices import pick_device
 from stages.geometry.camera_fit import POOR_OVERLAP, fit_camera
 from stages.geometry.mesh_reading import read_mesh
 from stages.geometry.surface import Surface
-from stages.networks.checkpoints import Weights
 from stages.networks.cutout import cut_out
+from stages.networks.models import Models, matting_network
 from stages.networks.profiles import PROFILES
 from stages.progress import log, step
 from stages.texture.rig import draw_views
@@ -26,11 +25,12 @@ def render_cond(
     """`source` is a shape or a mesh file. `image` is needed unless the shape has its own picture."""
     own_picture, own_camera = (source.picture, source.camera) if isinstance(source, Shape) else (None, None)
     check_picture(source, image, mask)
-    device = pick_device(run.device)
+    models = Models(run, image and matting_network(run))
+    device = models.device
     surface, picture = Surface(source.mesh if isinstance(source, Shape) else read_mesh(source), device), own_picture
     if image is not None:
         with step("Cutting out the subject"):
-            picture = cut_out(image, mask, device, Weights(run.weights), run.matting)
+            picture = cut_out(image, mask, device, models.weights, run.matting)
     assert picture is not None
     if own_camera and own_picture is not None and options == CameraOptions() and np.array_equal(picture, own_picture):
         camera = own_camera
@@ -41,7 +41,7 @@ def render_cond(
         rendered = draw_views(subject, surface, PROFILES[run.profile].rig)
     roles = {"shape" if isinstance(source, Shape) else "mesh": source, "picture": image, "mask": mask}
     inputs = {role: digest(content) for role, content in roles.items() if content is not None}
-    origin = Origin("render-cond", inputs, asdict(options) | {"matting": run.matting}, model={"profile": run.profile})
+    origin = Origin("render-cond", inputs, asdict(options), model=models.identity)
     return Conditions(**carried(rendered, Rendered), origin=origin)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from schemas.artifacts import Artifact, Atlas, Shape
 from schemas.options import Run, TextureOptions
-from stages.networks.models import Models
+from stages.networks.models import Models, matting_network
 from stages.networks.profiles import PROFILES
 from stages.networks.residency import Spec
 from stages.networks.upscaler import REAL_ESRGAN
@@ -30,7 +30,7 @@ def texture(
 ) -> Atlas:
     """Calls `keep` with each stage's result."""
     check_picture(source, image, mask)
-    models = Models(run, *texture_networks(options, run))
+    models = Models(run, image and matting_network(run), *texture_networks(options, run))
     keep(conditions := render_cond(source, image, mask, options.camera, run))
     unwrapping = Unwrapping(conditions.mesh, options.bake.texture_size, in_background=models.device.type != "cpu")
     keep(views := gen_views(conditions, run))
