@@ -1,19 +1,33 @@
 """From a field of occupancy logits to a clean solid with few enough faces."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from schemas.mesh import Mesh
+from stages.geometry.bodies import only_body
+from stages.geometry.bulk_collapse import collapse_in_bulk
 from stages.geometry.decimation import decimate_solid
-from stages.geometry.isosurface import solid_surface
+from stages.geometry.isosurface import SPECK, solid_surface
+from stages.geometry.marching_cubes import march
 from stages.geometry.topology import vertex_normals
 from stages.progress import log
 
 
 def solid(field: Tensor, most_faces: int) -> tuple[np.ndarray, np.ndarray]:
     """[X, Y, Z] logits across [-1, 1]³, somewhere positive -> vertices in that box, and outward faces."""
-    vertices, faces = solid_surface(field.cpu().numpy())
+    vertices, faces = solid_on_device(field, most_faces) if field.is_cuda else solid_surface(field.cpu().numpy())
     return decimated(in_box(vertices, len(field)), faces, most_faces)
+
+
+def solid_on_device(field: Tensor, most_faces: int) -> tuple[np.ndarray, np.ndarray]:
+    """`solid_surface` and nearly all of the decimation, which for 256³ cells take a CPU seconds."""
+    body = only_body(*march(field), SPECK)
+    if body is None:  # there are pieces to join or drop
+        vertices, faces = (torch.from_numpy(part).to(field.device) for part in solid_surface(field.cpu().numpy()))
+        body = vertices, faces
+    vertices, faces = collapse_in_bulk(*body, most_faces)
+    return vertices.cpu().numpy(), faces.cpu().numpy()
 
 
 def in_box(vertices: np.ndarray, cells: int) -> np.ndarray:

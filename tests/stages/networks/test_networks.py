@@ -1,18 +1,17 @@
 """Our light modules against the libraries' classes, and fast paths against plain ones."""
 
 import math
+from tempfile import TemporaryDirectory
 
 import pytest
 import torch
-import torch.nn.functional as F
+from safetensors.torch import load_file
 
-from schemas.errors import MeshgenError
 from schemas.store import read_artifact
 from stages.networks import dino
-from stages.networks.checkpoints import Checkpoint, load, locate
-from stages.networks.profiles import PROFILES
+from stages.networks.checkpoints import Weights
 from stages.networks.sampling import guided, integrate, schedule
-from stages.networks.shape_model import shape_model
+from stages.networks.shape.compact import COMPACT_SHAPE
 from stages.networks.unet import UNet, UNetConfig
 from tests.scenes import CPU
 
@@ -43,25 +42,35 @@ def test_the_unet_equals_diffusers():
 def test_dino_equals_transformers():
     from transformers import AutoModel
 
-    theirs = AutoModel.from_pretrained(dino.SMALL.repository, revision=dino.SMALL.revision)
+    theirs = AutoModel.from_pretrained(dino.SMALL.repository.name, revision=dino.SMALL.repository.revision)
     rgb = torch.rand(1, 3, 224, 168, generator=torch.Generator().manual_seed(0))
     mean, std = (torch.tensor(values)[:, None, None] for values in (dino.IMAGENET_MEAN, dino.IMAGENET_STD))
-    expected, layers = theirs((rgb - mean) / std, output_hidden_states=True), dino.dino_small(CPU)(rgb)
+    expected, layers = theirs((rgb - mean) / std, output_hidden_states=True), dino.dino_small(CPU, Weights())(rgb)
     assert torch.allclose(layers[5], expected.hidden_states[6], atol=1e-3)
     assert torch.allclose(layers[-1], expected.last_hidden_state, atol=1e-3)
 
 
 @torch.inference_mode()
+def test_the_gated_dino_equals_transformers():
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4, "image_size": 56}
+    theirs = Dinov2Model(Dinov2Config(**sizes, use_swiglu_ffn=True, initializer_range=0.2))
+    with TemporaryDirectory() as folder:  # saving gives the hub's names
+        theirs.save_pretrained(folder)
+        ours = dino.Dino(dino.DinoConfig(48, depth=2, heads=4, grid=4, swiglu=128))
+        ours.load_state_dict(dino.from_hub_names(load_file(f"{folder}/model.safetensors")))
+    rgb = torch.rand(1, 3, 56, 56)
+    assert torch.allclose(ours(rgb)[-1], theirs.eval()(dino.normalised(rgb)).last_hidden_state, atol=1e-4)
+
+
+@torch.inference_mode()
 def test_the_field_equals_equation_2_near_the_surface(generated):
-    decoder = shape_model(PROFILES["compact"].shape, CPU).autoencoder.decoder
+    decoder = COMPACT_SHAPE.open(Weights(), CPU).autoencoder.decoder
     latent = torch.tensor(read_artifact(generated / "shape.zarr").latent)
     cells = torch.randint(128, (200_000, 3), generator=torch.Generator().manual_seed(0))
-    points, planes = (cells + 0.5) / 64 - 1, decoder.upsampler(latent[None]).chunk(3, 2)
-    features = [
-        F.grid_sample(plane, points[None, None, :, axes], align_corners=False)[0, :, 0]
-        for plane, axes in zip(planes, ([0, 1], [0, 2], [2, 1]), strict=True)
-    ]
-    plain, fast = 4 * decoder.mlp(torch.cat(features).T)[:, 0], decoder.field(latent)[tuple(cells.T)]
+    plain, fast = decoder(latent[None], (cells[None] + 0.5) / 64 - 1)[0], decoder.field(latent)[tuple(cells.T)]
     assert (plain > 0).sum() > 5000
     assert torch.equal(plain > 0, fast > 0)
     assert torch.allclose(plain[plain.abs() < 3], fast[plain.abs() < 3], atol=1e-3)
@@ -75,19 +84,3 @@ def test_a_straight_flow_is_solved_exactly_and_a_curved_one_in_the_limit():
 
 def test_guidance_extrapolates_from_the_unconditional_row():
     assert guided(lambda x, t: x + torch.tensor([2.0, 1.0]), 3)(torch.tensor([10.0]), 0.5).item() == 14
-
-
-def test_a_failed_download_is_one_line(monkeypatch):
-    def offline(*arguments, **options):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    assert locate(dino.SMALL).is_file()  # once it is cached, nothing is requested
-    with pytest.raises(MeshgenError, match="cannot download some/model"):
-        locate(Checkpoint("model.safetensors", "some/model"))
-
-
-def test_damaged_weights_are_one_line(tmp_path):
-    (tmp_path / "cut.safetensors").write_bytes(b"\x40" + bytes(20))
-    with pytest.raises(MeshgenError, match="missing or damaged"):
-        load(torch.nn.Identity, Checkpoint(str(tmp_path / "cut.safetensors")), CPU)

@@ -1,16 +1,21 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 import trimesh
 from PIL import Image
 
+from schemas.camera import Camera
 from schemas.store import read_artifact
 from stages.geometry.cameras import project
 from stages.geometry.picture_frame import PictureFrame
 from stages.geometry.raster import rasterise
 from stages.geometry.topology import area_vectors
 from stages.networks.autoencoder import Decoder
+from stages.networks.shape.model import Sample
+from stages.networks.shape.preparation import on_white
+from stages.shape.sample_shape import solid_mesh
 from stages.shape.silhouette import match_silhouette
 from stages.shape.straightening import straighten
 from tests.scenes import EXAMPLE, box
@@ -94,3 +99,22 @@ def test_a_hairline_gives_a_solid_or_a_clear_error(meshgen):
     Image.fromarray(picture).save("wire.png")
     result = meshgen("sample-shape", "wire.png")
     assert "empty surface" in result.err or "solid True" in meshgen("inspect", *result.paths).out
+
+
+def test_an_upright_sample_keeps_its_axes_and_gets_a_fitted_camera():
+    crate = box((1, 0.6, 0.4))
+    screen = project(Camera(0, 25, 3, 30), torch.tensor(crate.vertices).float())[None]
+    alpha = rasterise(screen, torch.tensor(crate.faces), (256, 256)).mask[0].numpy()
+    cutout = np.dstack([255 * alpha.astype(np.uint8)] * 4)
+    field = 3 * (np.array([25, 15, 10]) - abs(np.moveaxis(np.mgrid[:64, :64, :64], 0, -1) - 31.5)).min(-1)
+    mesh, camera = solid_mesh(Sample(np.zeros(0), torch.tensor(field).float(), {}), cutout, 2000)
+    assert np.allclose([mesh.vertices.min(0), mesh.vertices.max(0)], crate.bounds, atol=0.01)
+    assert (camera.azimuth, camera.roll) == (0, 0)
+    assert abs(camera.elevation - 25) < 4
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 300), (5000, 3)])
+def test_the_papers_preparation_takes_any_sliver(size):
+    prepared = on_white(np.full((*size, 4), (200, 0, 0, 255), np.uint8), 0.35)
+    assert prepared.shape == (512, 512, 3)
+    assert prepared[255:257, 255:257, 1].min() < 255
