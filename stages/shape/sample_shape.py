@@ -38,8 +38,7 @@ def sample_shape(picture: Path, mask: Path | None, options: ShapeOptions, run: R
         cutout = cut_out(picture, mask, device)
     with step(f"Sampling the shape with seed {run.seed}"), loaded(spec, Weights(run.weights), device) as model:
         sample = model.sample(cutout, run.seed, steps, guidance)
-    with step("Making a clean solid"):
-        mesh, camera = solid_mesh(sample, cutout, options.faces)
+    mesh, camera = solid_mesh(sample, cutout, options.faces)
     origin = Origin(
         "sample-shape",
         {"picture": digest(picture)} | ({"mask": digest(mask)} if mask else {}),
@@ -54,11 +53,13 @@ def solid_mesh(sample: Sample, cutout: np.ndarray, most_faces: int) -> tuple[Mes
     """The sample's surface, upright and centred with a longest side of 1, and the picture's camera for it."""
     if not (sample.field > 0).any():
         raise MeshgenError(EMPTY)
-    if sample.alignment:
-        return _from_picture_frame(sample.field, sample.alignment, cutout, most_faces)
-    vertices, faces = solid(sample.field, most_faces)
-    vertices = UnitBox.around(vertices).points(vertices)
-    fit = fit_camera(torch.from_numpy(vertices), torch.from_numpy(faces), cutout, CameraOptions(azimuth=0, roll=0))
+    with step("Making a clean solid"):
+        if sample.alignment:
+            return _from_picture_frame(sample.field, sample.alignment, cutout, most_faces)
+        vertices, faces = solid(sample.field, most_faces)
+        vertices = UnitBox.around(vertices).points(vertices)
+    with step("Fitting the picture's camera"):
+        fit = fit_camera(torch.from_numpy(vertices), torch.from_numpy(faces), cutout, CameraOptions(azimuth=0, roll=0))
     return as_mesh(vertices, faces), fit.camera
 
 

@@ -8,13 +8,18 @@ import numpy as np
 import pytest
 import torch
 
+from schemas.options import Run, ShapeOptions
+from stages.geometry.topology import is_solid
 from stages.networks.autoencoder import PLANES, Decoder, plane_features
 from stages.networks.checkpoints import Weights
 from stages.networks.dino import normalised
+from stages.networks.profiles import PROFILES
 from stages.networks.shape.paper import HALF_BOX, LATENT_SCALE, LATENT_SHIFT, PAPER_SHAPE
 from stages.networks.shape.preparation import centre_crop, on_white
-from tests.released.tiny_shape import DINO, GOLDEN_SHAPE, HERE, golden, golden_weights
-from tests.scenes import CPU
+from stages.shape.encode import encode
+from stages.shape.sample_shape import sample_shape
+from tests.released.tiny_shape import DINO, GOLDEN_SHAPE, HERE, golden, golden_weights, write_tiny_shape
+from tests.scenes import CPU, EXAMPLE, box
 
 UNUSED = (
     "autoencoder.plane_axes",  # fixed: `PLANES`
@@ -159,6 +164,15 @@ def test_half_precision_stays_close(tensors, monkeypatch):
     latent = model.latent(golden()["image.rgba"].numpy(), golden()["sample.noise"], 4, PAPER_SHAPE.guidance)
     assert (model.unet.conv_in.weight.dtype, model.blank.dtype) == (torch.float16, torch.float16)
     matches("sample.latent", (latent[None] + LATENT_SHIFT) * LATENT_SCALE, 0.02)
+
+
+def test_both_stages_give_a_solid_from_files_laid_out_as_the_release_is(tmp_path, monkeypatch):
+    monkeypatch.setitem(PROFILES, "paper", replace(PROFILES["paper"], shape=write_tiny_shape(tmp_path)))
+    box().export(tmp_path / "box.ply")
+    options, run = ShapeOptions(faces=2000), Run(profile="paper", device="cpu", weights=tmp_path)
+    for shape in (sample_shape(EXAMPLE, None, options, run), encode(tmp_path / "box.ply", options, run)):
+        assert is_solid(shape.mesh.vertices, shape.mesh.faces)
+        assert (len(shape.mesh.faces), shape.latent.shape) == (2000, (4, 24, 8))
 
 
 def test_at_full_size_every_name_is_used_and_every_tensor_given():
