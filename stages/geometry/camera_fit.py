@@ -59,6 +59,10 @@ LEVELS = (
     Level(size=200, faces=10_000, steps=10, evidence=100, survivors=3, vary=True),
     Level(size=512, faces=None, steps=8, evidence=12, survivors=1),
 )
+ROUGH = (  # enough for a generated shape, which is itself some pixels off
+    Level(size=80, faces=3000, steps=6, evidence=400, survivors=1),
+    Level(size=200, faces=10_000, steps=6, evidence=100, survivors=1),
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,9 @@ class CameraFit:
     overlap: float  # intersection over union of the two silhouettes
 
 
-def fit_camera(vertices: Tensor, faces: Tensor, picture: np.ndarray, known: CameraOptions) -> CameraFit:
+def fit_camera(
+    vertices: Tensor, faces: Tensor, picture: np.ndarray, known: CameraOptions, levels: tuple[Level, ...] = LEVELS
+) -> CameraFit:
     """The camera that shows the mesh where [H, W, 4] uint8 RGBA `picture` shows its subject.
 
     [V, 3] `vertices` are centred on their bounding box, with a longest side of 1, and `faces` are [F, 3]. The target
@@ -81,7 +87,7 @@ def fit_camera(vertices: Tensor, faces: Tensor, picture: np.ndarray, known: Came
     lens = Lens(alpha.shape[1] / alpha.shape[0], float(np.linalg.norm(points, axis=1).max()), known)
 
     candidates = _guesses(*search(Surface(points, triangles, SEARCH_FACES), alpha, box, lens), lens)
-    for level in LEVELS:
+    for level in levels:
         surface = Surface(points, triangles, level.faces)
         window = Window(alpha, surroundings, min(level.size, max(side, LEVELS[0].size)) / side)
         improve = partial(refine, surface=surface, window=window, lens=lens, steps=level.steps, evidence=level.evidence)

@@ -56,7 +56,7 @@ class Patches:
         """
         features = np.hstack([self._positions * CELLS, self._normals])
         count, held = len(features), weights.cpu().numpy().astype(np.float64)
-        distance, other = KDTree(features).query(features, list(range(1, min(NEIGHBOURS + 1, count) + 1)))
+        distance, other = KDTree(features).query(features, list(range(1, min(NEIGHBOURS + 1, count) + 1)), workers=-1)
         offset, turn = np.split(features[other] - features[:, None], 2, axis=2)
         rise = offset[..., 1] ** 2 / (distance**2 + 1e-9)
         same_side = np.einsum("ic,ikc->ik", self._normals, self._normals[other]) > -0.5

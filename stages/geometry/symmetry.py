@@ -81,7 +81,7 @@ class Symmetries:
         points, directions = self.points[:PROBES], self.normals[:PROBES]
         reflected = points - 2 * (normals @ points.T - offsets[:, None])[..., None] * normals[:, None]
         turned = directions - 2 * (normals @ directions.T)[..., None] * normals[:, None]
-        distance, match = self._tree.query(reflected, distance_upper_bound=2 * tolerance + self._spacing)
+        distance, match = self._tree.query(reflected, distance_upper_bound=2 * tolerance + self._spacing, workers=-1)
         match = np.minimum(match, SAMPLES - 1)
         height = np.einsum("pnc,pnc->pn", reflected - self.points[match], self.normals[match])
         parallel = np.einsum("pnc,pnc->pn", turned, self.normals[match]) ** 2

@@ -7,25 +7,23 @@ import numpy as np
 from schemas.artifacts import Origin, Shape, digest
 from schemas.errors import MeshgenError
 from schemas.options import Run, ShapeOptions
-from stages.devices import pick_device
 from stages.geometry.mesh_reading import read_mesh
 from stages.geometry.topology import area_vectors
-from stages.networks.checkpoints import Weights
+from stages.networks.models import Models
 from stages.networks.profiles import PROFILES
-from stages.networks.residency import loaded
 from stages.progress import step
 from stages.shape.solid import as_mesh, solid
 
 
 def encode(mesh_file: Path, options: ShapeOptions, run: Run) -> Shape:
     """The reconstruction has the mesh's own position and scale. The seed picks the points that the encoder sees."""
-    device, spec = pick_device(run.device), PROFILES[run.profile].shape
-    mesh = read_mesh(mesh_file)
+    mesh, spec = read_mesh(mesh_file), PROFILES[run.profile].shape
+    models = Models(run, spec)
     corners = mesh.vertices[mesh.faces].astype(np.float64)
     low, high = corners.min((0, 1)), corners.max((0, 1))
     centre, scale = (low + high) / 2, ((high - low) / 2 / spec.extent).max()
     points = (surface_points(corners, spec.points, run.seed) - centre) / scale
-    with step("Encoding the mesh"), loaded(spec, Weights(run.weights), device) as model:
+    with step("Encoding the mesh"), models.loaded(spec) as model:
         sample = model.encode(points.astype(np.float32))
     if not (sample.field > 0).any():
         raise MeshgenError(f"the reconstruction of {mesh_file} is empty; the mesh may be too thin or enclose nothing")

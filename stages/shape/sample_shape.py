@@ -12,15 +12,13 @@ from schemas.camera import Camera
 from schemas.errors import MeshgenError
 from schemas.mesh import Mesh
 from schemas.options import CameraOptions, Run, ShapeOptions
-from stages.devices import pick_device
-from stages.geometry.camera_fit import fit_camera
+from stages.geometry.camera_fit import ROUGH, fit_camera
 from stages.geometry.isosurface import solid_surface
 from stages.geometry.smoothing import smooth
 from stages.geometry.unit_box import UnitBox
-from stages.networks.checkpoints import Weights
 from stages.networks.cutout import cut_out
+from stages.networks.models import Models, matting_network
 from stages.networks.profiles import PROFILES
-from stages.networks.residency import loaded
 from stages.networks.shape.model import Alignment, Sample
 from stages.progress import step
 from stages.shape.silhouette import match_silhouette
@@ -31,18 +29,19 @@ EMPTY = "the shape has an empty surface; try another --seed, or a picture with a
 
 
 def sample_shape(picture: Path, mask: Path | None, options: ShapeOptions, run: Run) -> Shape:
-    device, spec = pick_device(run.device), PROFILES[run.profile].shape
+    spec = PROFILES[run.profile].shape
+    models = Models(run, matting_network(run), spec)
     steps = options.steps or spec.steps
     guidance = spec.guidance if options.guidance is None else options.guidance
     with step("Cutting out the subject"):
-        cutout = cut_out(picture, mask, device)
-    with step(f"Sampling the shape with seed {run.seed}"), loaded(spec, Weights(run.weights), device) as model:
+        cutout = cut_out(picture, mask, models.device, models.weights, run.matting)
+    with step(f"Sampling the shape with seed {run.seed}"), models.loaded(spec) as model:
         sample = model.sample(cutout, run.seed, steps, guidance)
     mesh, camera = solid_mesh(sample, cutout, options.faces)
     origin = Origin(
         "sample-shape",
         {"picture": digest(picture)} | ({"mask": digest(mask)} if mask else {}),
-        asdict(replace(options, steps=steps, guidance=guidance)),
+        asdict(replace(options, steps=steps, guidance=guidance)) | {"matting": run.matting},
         run.seed,
         {"profile": run.profile} | sample.identity,
     )
@@ -59,7 +58,8 @@ def solid_mesh(sample: Sample, cutout: np.ndarray, most_faces: int) -> tuple[Mes
         vertices, faces = solid(sample.field, most_faces)
         vertices = UnitBox.around(vertices).points(vertices)
     with step("Fitting the picture's camera"):
-        fit = fit_camera(torch.from_numpy(vertices), torch.from_numpy(faces), cutout, CameraOptions(azimuth=0, roll=0))
+        known = CameraOptions(azimuth=0, roll=0)
+        fit = fit_camera(torch.from_numpy(vertices), torch.from_numpy(faces), cutout, known, ROUGH)
     return as_mesh(vertices, faces), fit.camera
 
 

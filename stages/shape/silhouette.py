@@ -31,10 +31,12 @@ def match_silhouette(field: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 def _without_cracks(field: np.ndarray) -> np.ndarray:
     """A morphological closing by one cell. The carving reopens the gaps that the picture shows."""
     for pick in (np.maximum, np.minimum):
-        for _ in range(3):
-            padded = np.pad(field, ((1, 1), (0, 0), (0, 0)), "edge")
-            field = np.moveaxis(pick(pick(padded[:-2], padded[2:]), field), 0, 2)
-    return np.ascontiguousarray(field)
+        for axis in range(3):
+            before, field = field.swapaxes(0, axis), field.copy()
+            after = field.swapaxes(0, axis)
+            pick(after[1:], before[:-1], out=after[1:])
+            pick(after[:-1], before[1:], out=after[:-1])
+    return field
 
 
 def _signed_distance(mask: np.ndarray, cells: int) -> np.ndarray:
@@ -44,7 +46,9 @@ def _signed_distance(mask: np.ndarray, cells: int) -> np.ndarray:
     def distance_to(pixels: np.ndarray) -> np.ndarray:
         return np.asarray(cv2.distanceTransform((~pixels).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) / scale)
 
-    signed = np.maximum(distance_to(~mask) - distance_to(mask), THINNEST - distance_to(skeletonize(mask)))
+    depth = distance_to(~mask)
+    thin = mask & (distance_to(depth > THINNEST) > 1.5 * THINNEST)
+    signed = np.maximum(depth - distance_to(mask), THINNEST - distance_to(skeletonize(thin)))
     return np.asarray(cv2.resize(signed, (cells, cells), interpolation=cv2.INTER_LINEAR)[::-1].T)
 
 

@@ -42,11 +42,12 @@ def _square_up(frame: PictureFrame, corners: np.ndarray) -> PictureFrame:
         return normals.T.ravel() / TOLERANCE
 
     change = np.zeros(len(SPREAD))
+    jacobian = np.stack([tilts(1e-4 * step) for step in np.eye(len(SPREAD))]) - tilts(change)
+    jacobian /= 1e-4  # the changes are small, so it serves for every round
     for _ in range(ROUNDS):
         now = tilts(change)
         x, y, z = now.reshape(3, -1)
         level, plumb = np.exp(-(x**2) - z**2), np.exp(-(y**2))
-        jacobian = np.stack([(tilts(change + 1e-4 * step) - now) / 1e-4 for step in np.eye(len(SPREAD))])
         weighted = jacobian * np.concatenate([level, plumb, level]) * WEIGHT / SAMPLES
         system = weighted @ jacobian.T + np.diag(SPREAD**-2)
         change -= 1.5 * np.linalg.solve(system, weighted @ now + change / SPREAD**2)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from stages.devices import half_precision
 from stages.networks.checkpoints import Weights, under
+from stages.networks.group_norm import keep_channels_last
 from stages.networks.texture.attention import (
     ReferenceAttention,
     ReferenceKept,
@@ -30,6 +31,8 @@ def _load(
 ) -> Any:
     build = partial(kind, **asdict(spec.layout))
     network = weights.load(build, spec.checkpoint, device, half_precision(device), select=under(prefix))
+    if device.type == "cuda":
+        keep_channels_last(network)
     return network.to(memory_format=torch.channels_last)
 
 
