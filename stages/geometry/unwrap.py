@@ -51,6 +51,6 @@ def _pieces(centroids: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
 
 
 if __name__ == "__main__":  # the worker of stages.texture.unwrapping
-    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         pickle.dump(unwrap(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
         sys.stdout.buffer.flush()

@@ -25,8 +25,10 @@ class Models:
         """Says first if they will be slow, then makes sure of their files. None stands for no network."""
         self.run, self.weights, self.device = run, Weights(run.weights), pick_device(run.device)
         present = [spec for spec in specs if spec is not None]
-        for extra in {BIREFNET, REAL_ESRGAN}.intersection(present):
-            extra.require()
+        if BIREFNET in present:
+            BIREFNET.require()
+        if REAL_ESRGAN in present:
+            REAL_ESRGAN.require()
         if self.device.type == "cpu" and any(is_large(spec) and spec != BIREFNET for spec in present):
             log.warning("The %s profile is made for a GPU. On a CPU it will be slow: hours for an asset", run.profile)
         self.needs = tuple(dict.fromkeys(need for spec in present for need in spec.needs))

@@ -25,7 +25,7 @@ def render_cond(
     """`source` is a shape or a mesh file. `image` is needed unless the shape has its own picture."""
     own_picture, own_camera = (source.picture, source.camera) if isinstance(source, Shape) else (None, None)
     check_picture(source, image, mask)
-    models = Models(run, image and matting_network(run))
+    models = Models(run, matting_network(run) if image else None)
     device = models.device
     surface, picture = Surface(source.mesh if isinstance(source, Shape) else read_mesh(source), device), own_picture
     if image is not None:

@@ -30,7 +30,7 @@ def texture(
 ) -> Atlas:
     """Calls `keep` with each stage's result."""
     check_picture(source, image, mask)
-    models = Models(run, image and matting_network(run), *texture_networks(options, run))
+    models = Models(run, matting_network(run) if image else None, *texture_networks(options, run))
     keep(conditions := render_cond(source, image, mask, options.camera, run))
     unwrapping = Unwrapping(conditions.mesh, options.bake.texture_size, in_background=models.device.type != "cpu")
     keep(views := gen_views(conditions, run))
