@@ -29,7 +29,7 @@ def report_error(error: Exception) -> None:
     elif isinstance(error, OSError):
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     elif isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error):
-        message = "out of memory; try a smaller --texture-size, or another --device"
+        message = "out of memory; close other programs, or try another --device or a smaller --texture-size"
     else:
         message = f"unexpected {type(error).__name__}: {error} (set MESHGEN_DEBUG=1 for the traceback)"
     print(f"meshgen: {printable(message)}", file=sys.stderr, flush=True)

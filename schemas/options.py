@@ -89,6 +89,10 @@ class BakeOptions:
 class InpaintOptions:
     caption: str | None = None  # a sentence on the object, for an inpainter that takes a prompt
 
+    def __post_init__(self) -> None:
+        if self.caption and re.search("[\ud800-\udfff]", self.caption):
+            raise UsageError("--caption is not valid text in this terminal's encoding")
+
 
 @dataclass(frozen=True)
 class TextureOptions:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from schemas.artifacts import Atlas
 from schemas.options import Run, ShapeOptions, TextureOptions
+from stages.geometry.pictures import check_picture_file
 from stages.networks.models import Models, matting_network
 from stages.networks.profiles import PROFILES
 from stages.shape.sample_shape import sample_shape
@@ -19,6 +20,7 @@ def generate(
     keep: Keep = lambda artifact: None,
 ) -> Atlas:
     """Calls `keep` with each stage's result."""
+    check_picture_file(picture)
     Models(
         run, matting_network(run), PROFILES[run.profile].shape, *texture_networks(texture_options, run)
     )  # a missing file fails at once

@@ -28,7 +28,7 @@ class Entry:
 
 
 def list_models(profiles: Sequence[str], folder: Path | None) -> list[Entry]:
-    """The profiles' files, then the options'. Makes no request, and opens none of them."""
+    """The profiles' files, then the options'. Makes no request."""
     groups = {name: PROFILES[name].needs for name in profiles} | OPTIONS
     check_folder(folder, (need for needs in groups.values() for need in needs))
     return [_entry(need, user, folder) for user, needs in groups.items() for need in dict.fromkeys(needs)]
@@ -42,6 +42,7 @@ def download_models(profile: str, options: Sequence[str], folder: Path | None) -
 
 def _entry(need: Need, user: str, folder: Path | None) -> Entry:
     source, repository = find(need, folder), need.repository
+    file = main_file(need, source.path) if source else None
     return Entry(
         name=title(need),
         used_by=user,
@@ -49,7 +50,12 @@ def _entry(need: Need, user: str, folder: Path | None) -> Entry:
         size=need.size,
         licence=repository.licence if repository else "MIT",
         commercial=repository.commercial if repository else True,
-        present=bool(source and main_file(need, source.path)),
+        present=file is not None and not _is_git_lfs_pointer(file),
         origin=source.origin if source else None,
         path=str(source.path) if source else None,
     )
+
+
+def _is_git_lfs_pointer(file: Path) -> bool:
+    """What a clone leaves in place of each large file, without Git LFS."""
+    return file.stat().st_size < 1024 and file.read_bytes().startswith(b"version https://git-lfs")

@@ -38,6 +38,12 @@ def read_picture(path: Path) -> np.ndarray:
         return _to_rgba(image, _to_srgb(image))
 
 
+def check_picture_file(path: Path) -> None:
+    """From its header alone, so that a wrong file is refused before any model is downloaded."""
+    with _opened(path, "picture"):
+        pass
+
+
 def read_mask(path: Path, height: int, width: int) -> np.ndarray:
     """[height, width] uint8, 255 for the subject: the file's alpha if it outlines something, else its brightness."""
     with _decoded(path, "mask") as image:
@@ -81,22 +87,26 @@ def reduce(pixels: np.ndarray, side: float) -> np.ndarray:
 
 @contextmanager
 def _decoded(path: Path, role: str) -> Iterator[Image.Image]:
-    """The upright first frame. Whatever goes wrong while it is in use becomes one line."""
+    """The upright first frame."""
+    with _opened(path, role) as image:
+        _scale_colour_key(image)
+        with _native_stderr_muted() if image.format == "TIFF" else nullcontext():
+            image.load()
+        orientation = 1
+        with suppress(Exception):  # damaged EXIF should not cost the picture
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        yield image.transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else image
+
+
+@contextmanager
+def _opened(path: Path, role: str) -> Iterator[Image.Image]:
+    """Whatever goes wrong while it is in use becomes one line."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with path.open("rb") as file:
-                image: Image.Image = Image.open(file, formats=FORMATS)
-                _scale_colour_key(image)
-                with _native_stderr_muted() if image.format == "TIFF" else nullcontext():
-                    image.load()
-                orientation = 1
-                with suppress(Exception):  # damaged EXIF should not cost the picture
-                    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-                if orientation in UPRIGHT:
-                    image = image.transpose(UPRIGHT[orientation])
-                yield image
+                yield Image.open(file, formats=FORMATS)
     except Exception as error:  # Pillow's decoders raise many unrelated types
         raise MeshgenError(f"cannot read the {role} {path}: {_cause(path, error)}") from error
 

@@ -20,6 +20,7 @@ class Checkpoint:
     path: str
     size: int  # bytes, roughly
     repository: Repository | None = None
+    landmark: str | None = None  # a tensor that tells it from the repository's other files, checked before any work
 
 
 @dataclass(frozen=True)

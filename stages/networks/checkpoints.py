@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from schemas.errors import MeshgenError
 from stages.networks.catalogue import Checkpoint, Component, Need, title
-from stages.networks.sources import PICKLES, Source, check_folder, digest, find, layouts, main_file
+from stages.networks.sources import PICKLES, Source, check_folder, digest, find, is_tokenizer, layouts, main_file
 
 Module = TypeVar("Module", bound=nn.Module)
 Select = Callable[[Mapping[str, Tensor]], Mapping[str, Tensor]]
@@ -122,7 +122,7 @@ class Weights:
         if file is None:
             assert isinstance(need, Component)
             raise MeshgenError(
-                f"{path} is incomplete: it needs files such as {' and '.join(layouts(need)[0])}; "
+                f"{path} is incomplete: it needs {layouts(need)[0][0]} and its {'vocabulary' if is_tokenizer(need) else 'weights'}; "
                 f"copy all of {title(need)} there, or remove it to have it downloaded"
             )
         file = file.with_name(blame or file.name)
@@ -178,6 +178,10 @@ class Weights:
                 raise ValueError(path)
             if path.suffix == ".json":
                 json.loads(path.read_bytes())
+            if isinstance(need, Checkpoint) and need.landmark:
+                with safe_open(path, "pt") as file:
+                    if need.landmark not in set(file.keys()):
+                        raise self.mismatch(need, [f"{need.landmark} is missing"])
 
 
 def _is_whole(path: Path) -> bool:

@@ -32,7 +32,7 @@ class Models:
         if self.device.type == "cpu" and any(is_large(spec) and spec != BIREFNET for spec in present):
             log.warning("The %s profile is made for a GPU. On a CPU it will be slow: hours for an asset", run.profile)
         self.needs = tuple(dict.fromkeys(need for spec in present for need in spec.needs))
-        if self.needs:
+        if self.needs or run.weights:
             self.weights.fetch(self.needs, known=PROFILES[run.profile].needs + BIREFNET.needs + REAL_ESRGAN.needs)
 
     @property

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from stages.networks import dino
 from stages.networks.catalogue import Need
 from stages.networks.shape.compact import COMPACT_SHAPE
 from stages.networks.shape.model import ShapeSpec
@@ -37,7 +38,8 @@ class Profile:
     @property
     def needs(self) -> tuple[Need, ...]:
         specs = (self.shape, self.views, self.materials, self.inpainter)
-        return tuple(dict.fromkeys(need for spec in specs if spec for need in spec.needs))
+        own = [need for spec in specs if spec for need in spec.needs]
+        return tuple(dict.fromkeys([*own, dino.SMALL]))  # which removes cluttered backgrounds for every profile
 
 
 PROFILES = {

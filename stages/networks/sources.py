@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from schemas.errors import MeshgenError
-from stages.networks.catalogue import Checkpoint, Component, Need
+from stages.networks.catalogue import Checkpoint, Component, Need, title
 
 PACKAGE = Path(__file__).parent / "weights"
 PICKLES = (".pth", ".pt", ".ckpt", ".bin")
@@ -58,7 +58,7 @@ def check_folder(folder: Path | None, known: Iterable[Need] = ()) -> None:
     needs = list(known)
     if needs and not any(_in_folder(need, folder) for need in needs):
         raise MeshgenError(
-            f"--weights {folder} holds none of this profile's files, such as {needs[0].path}; "
+            f"--weights {folder} holds none of this profile's files, such as {title(needs[0])}; "
             "check --profile, and see `meshgen models` for the list"
         )
 

@@ -14,22 +14,25 @@ from schemas.mesh import Mesh
 from schemas.options import CameraOptions, Run, ShapeOptions
 from stages.geometry.camera_fit import ROUGH, fit_camera
 from stages.geometry.isosurface import solid_surface
+from stages.geometry.pictures import check_picture_file
 from stages.geometry.smoothing import smooth
 from stages.geometry.unit_box import UnitBox
 from stages.networks.cutout import cut_out
 from stages.networks.models import Models, matting_network
 from stages.networks.profiles import PROFILES
 from stages.networks.shape.model import Alignment, Sample
-from stages.progress import step
+from stages.progress import log, step
 from stages.shape.silhouette import match_silhouette
 from stages.shape.solid import as_mesh, decimated, in_box, solid
 from stages.shape.straightening import straighten
 
+LOOSE_FIT = 0.8  # of the two silhouettes, intersection over union
 EMPTY = "the shape has an empty surface; try another --seed, or a picture with a fuller subject"
 
 
 def sample_shape(picture: Path, mask: Path | None, options: ShapeOptions, run: Run) -> Shape:
     spec = PROFILES[run.profile].shape
+    check_picture_file(picture)
     models = Models(run, matting_network(run), spec)
     steps = options.steps or spec.steps
     guidance = spec.guidance if options.guidance is None else options.guidance
@@ -60,6 +63,8 @@ def solid_mesh(sample: Sample, cutout: np.ndarray, most_faces: int) -> tuple[Mes
     with step("Fitting the picture's camera"):
         known = CameraOptions(azimuth=0, roll=0)
         fit = fit_camera(torch.from_numpy(vertices), torch.from_numpy(faces), cutout, known, ROUGH)
+    if fit.overlap < LOOSE_FIT:
+        log.warning("The shape matches only %.0f%% of the picture's outline; another --seed may fit", 100 * fit.overlap)
     return as_mesh(vertices, faces), fit.camera
 
 

@@ -25,6 +25,7 @@ from stages.texture.projector import Projector
 from stages.texture.sheets import SheetGeometry, painted_over, to_views
 from stages.texture.unwrapping import Unwrapping
 
+MISFIT = (0.7, 0.85)  # overlaps of the two silhouettes below which the picture gives way to the views
 PAINT_PRIORITY = 1e6  # a person's paint outweighs any unpainted view
 
 
@@ -60,7 +61,7 @@ def _bake(points: Points, views: list[View], projector: Projector, shading: Tens
     """-> [N, 7]: sRGB base colour, roughness, metallic, and the coverage of the first and of the other two."""
     fused, coverage = fuse(points, views)
     albedo, trust = projector.albedo(points, shading)
-    trust = trust * (1 - fused[:, 5])
+    trust = trust * (1 - fused[:, 5]) * float(np.interp(projector.overlap, MISFIT, (0, 1)))
     together, index = trust + (1 - trust) * coverage, trust.nonzero()[:, 0]
     fused[index, :3] = torch.lerp(fused[index, :3], to_srgb(albedo[index]), (trust / together)[index, None])
     return torch.cat([fused[:, :5], together[:, None], coverage[:, None]], 1)

@@ -8,7 +8,7 @@ import torch
 from schemas.artifacts import Rendered, Subject
 from stages.geometry.raster import Raster
 from stages.geometry.surface import Surface
-from stages.geometry.topology import distinct, vertex_normals
+from stages.geometry.topology import distinct, vertex_normals, volume
 from stages.networks.profiles import TRAINING_SIDE, Rig
 from stages.networks.texture.reference import reference_image
 from stages.texture.rig import front_silhouette
@@ -31,6 +31,8 @@ def atlas_geometry(surface: Surface, atlas: Raster) -> np.ndarray:
     vertices = surface.vertices.cpu().numpy()
     first, place = distinct(vertices)
     normals = vertex_normals(vertices[first], place[surface.mesh.faces])[place]
+    if volume(vertices, surface.mesh.faces) < 0:  # inside out, as the authors' own meshes are
+        normals = -normals
     table = torch.tensor(np.hstack([TRAINING_SIDE * vertices, normals]).astype(np.float32), device=surface.device)
     geometry = table.new_zeros(*atlas.face.shape, 6)
     geometry[atlas.mask] = atlas.interpolate(table) / 2 + 0.5

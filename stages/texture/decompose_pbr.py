@@ -84,6 +84,7 @@ def _sampled(views: Views, profile: Profile, models: Models) -> Layers | None:
         resize(sheet, len(views.mask), views.mask.shape[1])
         for sheet in (sheets.albedo, sheets.roughness, sheets.metallic)
     )
+    albedo = np.where(painted_over(views.shaded, views.unpainted)[..., None], views.shaded, albedo)
     return Layers(albedo, roughness, metallic, _picture_shading(views, albedo, surface))
 
 

@@ -16,7 +16,7 @@ from stages.geometry.pictures import resize
 from stages.geometry.surface import Surface
 from stages.networks.models import Models
 from stages.networks.profiles import PROFILES
-from stages.progress import step
+from stages.progress import log, step
 from stages.texture.controls import atlas_geometry
 from stages.texture.filling import filled_maps
 
@@ -24,6 +24,8 @@ from stages.texture.filling import filled_maps
 def inpaint_uv(atlas: Atlas, options: InpaintOptions, run: Run) -> Atlas:
     inpainter = PROFILES[run.profile].inpainter
     models = Models(run, inpainter)
+    if inpainter is None and options.caption:
+        log.warning("--caption has no effect: the %s profile's inpainting takes no prompt", run.profile)
     with step("Filling what no view saw"):
         surface = Surface(atlas.mesh, models.device)
         raster = surface.draw_atlas(len(atlas.coverage))

@@ -34,7 +34,9 @@ class Projector:
         sharp = crop.of(subject.picture, min(useful, crop.width))
         outline = cv2.resize(sharp[..., 3], (SIZE, SIZE))
         outline = outline >= min(0.5, outline.max())
-        margin = _margin(outline, self.mask.cpu().numpy())
+        drawn = self.mask.cpu().numpy()
+        self.overlap = np.count_nonzero(outline & drawn) / np.count_nonzero(outline | drawn)
+        margin = _margin(outline, drawn)
         rim = max(RIM * len(sharp) / crop.width, margin * len(sharp) / SIZE)
         self.colours = to_linear(torch.from_numpy(_without_halo(sharp, rim)).to(surface.device))
         self._trust = self._trust_map(outline, round(margin))[..., None]

@@ -11,6 +11,7 @@ from schemas.errors import UsageError
 from schemas.options import CameraOptions, Run
 from stages.geometry.camera_fit import POOR_OVERLAP, fit_camera
 from stages.geometry.mesh_reading import read_mesh
+from stages.geometry.pictures import check_picture_file
 from stages.geometry.surface import Surface
 from stages.networks.cutout import cut_out
 from stages.networks.models import Models, matting_network
@@ -51,6 +52,8 @@ def check_picture(source: Shape | Path, image: Path | None, mask: Path | None) -
     if image is None and (isinstance(source, Path) or source.picture is None):
         name = source if isinstance(source, Path) else "this shape"
         raise UsageError(f"{name} has no picture of its own, so give one with --image")
+    if image is not None:
+        check_picture_file(image)
 
 
 def _find_camera(surface: Surface, picture: np.ndarray, known: CameraOptions) -> Camera:

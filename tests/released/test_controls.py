@@ -58,4 +58,5 @@ def test_atlas_geometry(surface):
     theirs = GOLDEN["inpaint.geometry"].reshape(6, 128, 128).transpose(1, 2, 0)
     charts = theirs.any(2)
     assert (geometry.any(2) != charts).mean() < 0.001
+    geometry[..., 3:] = 1 - geometry[..., 3:]  # ours point outward, and the reference mesh's inward
     assert np.allclose(geometry[charts], theirs[charts], atol=1e-5)

@@ -10,7 +10,7 @@ import pytest
 import trimesh
 
 from schemas.gltf import read_gltf
-from schemas.store import read_artifact
+from schemas.store import read_artifact, write_artifact
 from stages.geometry.surface import Surface
 from stages.networks import residency
 from stages.networks.profiles import PROFILES, Profile
@@ -81,8 +81,12 @@ def test_paper_views_redraw_compact_conditions_and_follow_the_seed(meshgen, pape
     assert "heheyas/MeshGen/mv_generator.pth" in json.loads(meshgen("inspect", "a", "--json").out)["model"]
 
 
-def test_the_paper_decomposer_takes_compact_views(meshgen, paper, generated):
-    materials = read_artifact(chain(meshgen, generated / "views.zarr", ["decompose-pbr", *paper, "-o", "a.zarr"]))
+def test_the_paper_decomposer_takes_compact_views_and_keeps_their_paint(meshgen, paper, generated):
+    views = read_artifact(generated / "views.zarr")
+    views.shaded[200:300, 200:300] = (255, 0, 255)
+    write_artifact(views, Path("painted.zarr"))
+    materials = read_artifact(chain(meshgen, "painted.zarr", ["decompose-pbr", *paper]))
+    assert (materials.albedo[200:300, 200:300] == (255, 0, 255)).all()
     assert materials.albedo.shape == (1536, 1024, 3)
     assert np.isfinite(materials.picture_shading).all()
 
@@ -102,10 +106,11 @@ def test_the_inpainter_paints_only_holes_follows_the_caption_and_leaves_them_the
     assert plain.metallic_roughness[holes, 1].min() > 50
 
 
-def test_a_damaged_checkpoint_is_one_line_before_any_work(meshgen, paper, tmp_path):
+@pytest.mark.parametrize(("source", "length"), [("texture_inpainter.pth", 5000), ("mv_generator.pth", None)])
+def test_a_cut_or_wrong_checkpoint_is_one_line_before_any_work(meshgen, paper, tmp_path, source, length):
     paper[-1] = shutil.copytree(paper[-1], tmp_path / "weights")
     damaged = paper[-1] / "heheyas" / "MeshGen" / "texture_inpainter.pth"
-    damaged.write_bytes(damaged.read_bytes()[:5000])
+    damaged.write_bytes(damaged.with_name(source).read_bytes()[:length])
     result = meshgen("generate", EXAMPLE, "-o", "out.glb", *paper)
     assert (result.status, result.out) == (1, "")
     assert "texture_inpainter.pth" in result.err.splitlines()[-1]
@@ -115,3 +120,14 @@ def test_a_damaged_checkpoint_is_one_line_before_any_work(meshgen, paper, tmp_pa
 def test_unwrapping_in_the_background_gives_the_same_uvs():
     plain, early = (Unwrapping(as_mesh(ellipsoid()), 512, in_background).result() for in_background in (False, True))
     assert np.array_equal(plain.uv[plain.faces], early.uv[early.faces])
+
+
+def test_forgetting_the_profile_does_not_pass_in_silence(meshgen, paper, generated):
+    arguments = ["inpaint-uv", generated / "atlas.zarr", "-o", "a.zarr"]
+    assert "check --profile" in meshgen(*arguments, *paper[2:]).refusal()
+    assert "no effect" in meshgen(*arguments, "--caption", "a chair").err
+
+
+def test_a_file_that_is_no_picture_is_refused_before_the_weights_are_sought(meshgen):
+    Path("notes.png").write_text("not a picture")
+    assert "notes.png" in meshgen("generate", "notes.png", "--profile", "paper", "--weights", "absent").refusal()

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from stages.devices import half_precision
+from stages.geometry.padding import pad_outwards
 from stages.networks import dino
 from stages.networks.autoencoder import Decoder, DecoderConfig
 from stages.networks.catalogue import RELEASE, Checkpoint
@@ -71,7 +72,7 @@ PAPER_SHAPE = PaperShape(
     ),
     UNetConfig(16, 16, context_width=1536, widths=(320, 640, 1280, 1280), heads=(8, 8, 8, 0), middle_heads=8, layers=2),
     DinoConfig(width=1536, depth=40, heads=24, swiglu=4096, position_offset=0.1),
-    checkpoint=Checkpoint("shape_generator.pth", 12_000_000_000, RELEASE),
+    checkpoint=Checkpoint("shape_generator.pth", 12_000_000_000, RELEASE, "unet.input_blocks.0.0.weight"),
     dino_weights=dino.GIANT,
 )
 
@@ -127,6 +128,8 @@ class PaperModel:
     @torch.inference_mode()
     def sample(self, picture: np.ndarray, seed: int, steps: int, guidance: float) -> Sample:
         spec = self.spec
+        # A cut-out is black where it is clear, which the authors' resizing would draw round it as an outline.
+        picture = np.dstack([pad_outwards(picture[..., :3], picture[..., 3] > 0), picture[..., 3]])
         latent = self.latent(picture, noise((1, *spec.decoder.latent_shape), seed, self.device), steps, guidance)
         flow = self.weights.identity(spec.checkpoint) + (" (EMA)" if spec.ema else "")
         return self._decode(latent, {"picture_encoder": self.weights.identity(spec.dino_weights), "flow": flow})

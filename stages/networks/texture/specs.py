@@ -128,14 +128,20 @@ class InpainterSpec:
 
 # The checkpoints' sizes assume float32.
 PAPER_VIEWS = ViewsSpec(
-    Checkpoint("mv_generator.pth", 4_921_000_000, RELEASE), ZERO123PLUS_LAYOUT, steps=50, guidance=4.0
+    Checkpoint("mv_generator.pth", 4_921_000_000, RELEASE, "unet.controlnet.conv_in.weight"),
+    ZERO123PLUS_LAYOUT,
+    steps=50,
+    guidance=4.0,
 )
 PAPER_MATERIALS = MaterialsSpec(
-    Checkpoint("pbr_decomposer.pth", 3_464_000_000, RELEASE),
+    Checkpoint("pbr_decomposer.pth", 3_464_000_000, RELEASE, "unet.unet.conv_in.weight"),
     replace(ZERO123PLUS_LAYOUT, in_channels=8),
     steps=30,
     guidance=5.0,
 )
 PAPER_INPAINTER = InpainterSpec(
-    Checkpoint("texture_inpainter.pth", 4_883_000_000, RELEASE), Layout(768, 8), steps=30, guidance=3.0
+    Checkpoint("texture_inpainter.pth", 4_883_000_000, RELEASE, "controlnet.conv_in.weight"),
+    Layout(768, 8),
+    steps=30,
+    guidance=3.0,
 )

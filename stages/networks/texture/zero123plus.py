@@ -24,7 +24,10 @@ class Zero123Plus:
     def __init__(self, spec: SheetSpec, prompts: Sequence[str], weights: Weights, device: torch.device) -> None:
         self._device, self._reference_size = device, spec.reference_size
         self.text = TextEncoder(spec.base, weights, device)(prompts)  # [P, 77, D]
-        self._ramp = torch.tensor(weights.json(spec.base.index)["ramping_coefficients"], device=device)[:, None]
+        ramp = weights.json(spec.base.index).get("ramping_coefficients", [])
+        if len(ramp) != self.text.shape[1]:
+            raise weights.mismatch(spec.base.index, [f"it has {len(ramp)} ramping_coefficients"])
+        self._ramp = torch.tensor(ramp, device=device)[:, None]
         self._image_encoder = ImageEncoder(spec.base.vision_encoder, weights, device)
         self._vae = Vae(spec.base.vae, weights, device)
         self.scheduler = zero123plus_scheduler(spec.steps)
