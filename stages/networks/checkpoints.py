@@ -122,7 +122,8 @@ class Weights:
         if file is None:
             assert isinstance(need, Component)
             raise MeshgenError(
-                f"{path} is incomplete: it needs {layouts(need)[0][0]} and its {'vocabulary' if is_tokenizer(need) else 'weights'}; "
+                f"{path} is incomplete: it needs {layouts(need)[0][0]} and "
+                f"its {'vocabulary' if is_tokenizer(need) else 'weights'}; "
                 f"copy all of {title(need)} there, or remove it to have it downloaded"
             )
         file = file.with_name(blame or file.name)

@@ -45,7 +45,6 @@ class Flow(nn.Module):
         self.mix = nn.Sequential(Residual(width), nn.Conv2d(width, 3 * aligned, 1))
         self.position = nn.Parameter(torch.zeros(aligned, 6 * patches, 2 * patches))
         self.token_position = nn.Parameter(torch.zeros(1 + patches**2, tokens))
-        self.camera = nn.Sequential(nn.Linear(4 * tokens, 256), nn.GELU(), nn.Linear(256, 3))
 
     def condition(self, tokens: Tensor, rgba: Tensor) -> Condition:
         patches = self.from_tokens(tokens[:, 1:]).mT.unflatten(2, (PICTURE // PATCH, -1))
@@ -55,10 +54,6 @@ class Flow(nn.Module):
             (p * p.softmax(axis)).sum(axis, keepdim=True).expand_as(front) for p, axis in ((top, 2), (side, 3))
         )
         return Condition(tokens.chunk(2, -1)[1], torch.cat([front, top, side], 2))
-
-    def guess_camera(self, tokens: Tensor) -> Tensor:
-        """-> [B, 3]: pitch, perspective and log depth scale (see `stages.geometry.picture_frame`)."""
-        return self.camera(torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], -1))
 
     def forward(self, x: Tensor, timestep: Tensor, context: Tensor, planes: Tensor) -> Tensor:
         """The velocity of [B, C, 3 R, R] latents at [B] timesteps, given the parts of a `Condition`."""

@@ -4,6 +4,7 @@
 flag it hands some archives to TorchScript. So the pickle is read here, where no name in it is ever imported.
 """
 
+import io
 import pickle
 import struct
 import zipfile
@@ -86,7 +87,7 @@ class _Reader(pickle.Unpickler):
         self._root = archive.namelist()[0].partition("/")[0]
         if f"{self._root}/byteorder" in archive.namelist() and archive.read(f"{self._root}/byteorder") != b"little":
             raise ValueError("big-endian")
-        super().__init__(archive.open(f"{self._root}/data.pkl"), encoding="utf-8")
+        super().__init__(io.BytesIO(archive.read(f"{self._root}/data.pkl")), encoding="utf-8")
 
     def find_class(self, module: str, name: str) -> Any:
         match module, name:

@@ -12,8 +12,9 @@ from stages.geometry.crop import Crop
 from stages.geometry.picture_frame import PictureFrame
 from stages.networks import dino
 from stages.networks.autoencoder import AutoEncoder, DecoderConfig
+from stages.networks.camera_head import CameraHead
 from stages.networks.catalogue import Checkpoint
-from stages.networks.checkpoints import Weights, under
+from stages.networks.checkpoints import Select, Weights, under
 from stages.networks.flow import FILL, PICTURE, Flow, picture_tokens
 from stages.networks.graphs import Graphed
 from stages.networks.point_encoder import EncoderConfig, PointEncoder
@@ -29,6 +30,7 @@ class CompactShape:
     unet: UNetConfig
     autoencoder_weights: Checkpoint
     flow_weights: Checkpoint
+    camera_weights: Checkpoint
     steps: int
     guidance: float
     shift: float
@@ -37,7 +39,7 @@ class CompactShape:
 
     @property
     def needs(self) -> tuple[Checkpoint, ...]:
-        return dino.SMALL, self.autoencoder_weights, self.flow_weights
+        return dino.SMALL, self.autoencoder_weights, self.flow_weights, self.camera_weights
 
     def open(self, weights: Weights, device: torch.device) -> "CompactModel":
         return CompactModel(self, weights, device)
@@ -51,12 +53,17 @@ COMPACT_SHAPE = CompactShape(
     UNetConfig(64, 8, context_width=384, widths=(96, 192, 256), heads=(0, 3, 4), middle_heads=4, layers=1),
     autoencoder_weights=Checkpoint("autoencoder.safetensors", 3_484_602),
     flow_weights=Checkpoint("flow.safetensors", 45_578_430),
+    camera_weights=Checkpoint("camera.safetensors", 3_291_662),
     steps=4,
     guidance=3.0,
     shift=3.0,
     points=16_384,
     extent=(FILL, FILL, 0.94),
 )
+
+
+def _without(prefix: str) -> Select:
+    return lambda tensors: {name: tensors[name] for name in tensors if not name.startswith(prefix)}
 
 
 class CompactModel:
@@ -76,17 +83,19 @@ class CompactModel:
 
     @cached_property
     def autoencoder(self) -> AutoEncoder:
-        def select(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-            return {name: tensors[name] for name in tensors if not name.startswith("encoder.")}
-
-        spec = self.spec
+        spec, select = self.spec, _without("encoder.")
         return self.weights.load(
             lambda: AutoEncoder(spec.decoder), spec.autoencoder_weights, self.device, select=select
         )
 
     @cached_property
     def flow(self) -> Flow:
-        return self.weights.load(lambda: Flow(self.spec.unet), self.spec.flow_weights, self.device)
+        spec, select = self.spec, _without("camera.")  # a weaker head, which reads the picture alone
+        return self.weights.load(lambda: Flow(spec.unet), spec.flow_weights, self.device, select=select)
+
+    @cached_property
+    def camera_head(self) -> CameraHead:
+        return self.weights.load(lambda: CameraHead(self.spec.decoder), self.spec.camera_weights, self.device)
 
     @cached_property
     def _step(self) -> Graphed:
@@ -101,8 +110,8 @@ class CompactModel:
         rows = self.flow.condition(tokens, rgba).with_blank()
         start = noise((1, *spec.decoder.latent_shape), seed, self.device)
         normalised = denoise(self._step, (rows.context, rows.planes), start, schedule(steps, spec.shift), guidance)
-        frame = PictureFrame.predicted(*self.flow.guess_camera(tokens)[0].tolist())
-        used = {"picture_encoder": dino.SMALL, "flow": spec.flow_weights}
+        frame = PictureFrame.predicted(*self.camera_head(normalised)[0].tolist())
+        used = {"picture_encoder": dino.SMALL, "flow": spec.flow_weights, "camera": spec.camera_weights}
         return self._decode(normalised[0] * self.autoencoder.std + self.autoencoder.mean, used, Alignment(frame, crop))
 
     @torch.inference_mode()
