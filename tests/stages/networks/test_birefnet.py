@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 from schemas.errors import MeshgenError
+from schemas.store import read_artifact
 from stages.networks.birefnet import BIREFNET
 from stages.networks.checkpoints import Weights
 from stages.networks.cutout import cut_out
@@ -74,3 +75,12 @@ def test_without_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(MeshgenError, match=r"onnxruntime, which is not installed.*\[birefnet\]"):
         cut(tmp_path, np.zeros((64, 64, 3), np.uint8))
+
+
+def test_the_option_reaches_the_cut_out(meshgen, tmp_path):
+    stand_in(tmp_path)
+    pixels = np.full((120, 160, 3), 90, np.uint8)
+    pixels[30:90, 20:70], pixels[30:90, 100:150] = (255, 0, 0), (0, 0, 255)
+    Image.fromarray(pixels).save("two.png")
+    shape = read_artifact(meshgen("sample-shape", "two.png", "--matting", "birefnet", "--weights", ".").paths[0])
+    assert np.array_equal(shape.picture[..., 3] > 127, pixels[..., 0] == 255)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from schemas.errors import MeshgenError
+from schemas.store import read_artifact
 from stages.networks import upscaler
 from stages.networks.checkpoints import Weights
 from stages.networks.upscaler import REAL_ESRGAN, Upscaler
@@ -75,3 +76,20 @@ def test_without_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "spandrel", None)
     with pytest.raises(MeshgenError, match=r"spandrel, which is not installed.*\[upscale\]"):
         REAL_ESRGAN.open(Weights(tmp_path), CPU)
+
+
+def test_baking_uses_the_enlarged_views(meshgen, generated, monkeypatch, tmp_path):
+    def swap_red_and_green(self, tiles):
+        return tiles[..., [1, 0, 2]].repeat(4, 1).repeat(4, 2)
+
+    (tmp_path / "weights").mkdir()
+    torch.save(copying_rrdbnet(), tmp_path / "weights" / "RealESRGAN_x4.pth")
+    monkeypatch.setattr(type(REAL_ESRGAN), "require", lambda self: None)
+    monkeypatch.setattr(type(REAL_ESRGAN), "open", lambda *_: Upscaler.__new__(Upscaler))
+    monkeypatch.setattr(Upscaler, "upscale", swap_red_and_green)
+    result = meshgen("bake-uv", generated / "materials.zarr", "--upscale", "--weights", "weights", "-o", "a.zarr")
+    plain, enlarged = read_artifact(generated / "atlas.zarr"), read_artifact(result.paths[0])
+    swapped = abs(enlarged.base_color.astype(int) - plain.base_color[..., [1, 0, 2]]).max(2) < 4
+    assert 0.4 < swapped[plain.coverage == 255].mean() < 0.9  # all but what the picture shows
+    assert np.array_equal(enlarged.coverage, plain.coverage)
+    assert "sberbank-ai/Real-ESRGAN/RealESRGAN_x4.pth" in enlarged.origin.model
