@@ -1,5 +1,6 @@
 """Giving a mesh usable UVs, if need be while a GPU works on its views."""
 
+import atexit
 import pickle
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -33,6 +34,7 @@ class _Worker:
     def __init__(self) -> None:
         self._process = Popen([sys.executable, "-P", "-m", unwrap.__name__], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
         self._queue = ThreadPoolExecutor(1)
+        atexit.register(self._process.communicate)
 
     def submit(self, mesh: Mesh, texture_size: int) -> Future[Mesh]:
         return self._queue.submit(self._unwrap, mesh, texture_size)
