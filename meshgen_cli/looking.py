@@ -8,9 +8,8 @@ from typer import Option
 
 from meshgen_cli import arguments as arg
 from meshgen_cli.outputs import PREVIEW, file_target
-from meshgen_cli.reporting import printable
 from meshgen_cli.running import for_each
-from schemas.errors import UsageError
+from schemas.errors import UsageError, printable
 from schemas.options import Run
 
 

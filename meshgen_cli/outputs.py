@@ -27,11 +27,11 @@ def beside(source: Path, ending: str) -> Path:
     return named.with_name(f"{stem}{ending}")
 
 
-def artifact_target(stage: str, output: Path | None, source: Path, *other_inputs: Path | None) -> Path:
+def artifact_target(stage: str, output: Path | None, source: Path) -> Path:
     from schemas.store import check_replaceable
 
     target = output or beside(source, f".{STEP_NAMES[stage]}.zarr")
-    _check(target, source, *other_inputs)
+    _check(target, source)
     check_replaceable(target)
     return target
 

@@ -7,18 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from schemas.errors import MeshgenError
+from schemas.errors import MeshgenError, printable
 
 
 def print_path(path: Path) -> None:
     """As bytes, so that any file name reaches the next stage unchanged."""
     sys.stdout.buffer.write(os.fsencode(path) + b"\n")
     sys.stdout.buffer.flush()
-
-
-def printable(text: str) -> str:
-    """One line, with no character that a terminal would act on."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def report_error(error: Exception) -> None:

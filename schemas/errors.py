@@ -7,3 +7,8 @@ class MeshgenError(Exception):
 
 class UsageError(MeshgenError):
     """A wrong call. The command exits with 2."""
+
+
+def printable(text: str) -> str:
+    """One line, with no character that a terminal would act on."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

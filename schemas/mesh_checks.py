@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from schemas.errors import MeshgenError
+from schemas.errors import MeshgenError, printable
 from schemas.mesh import Mesh, Part
 from schemas.mesh_arrays import area_vectors
 from schemas.options import MAX_MESH_FACES
@@ -28,7 +28,7 @@ def reading(path: Path) -> Iterator[None]:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     except MemoryError as error:
-        raise MeshgenError(_one_line(f"cannot read {path}: there is not enough memory for it")) from error
+        raise MeshgenError(printable(f"cannot read {path}: there is not enough memory for it")) from error
     except Exception as error:  # a damaged file can trip a parser in any way
         if isinstance(error, BadMesh):
             reason = str(error)
@@ -37,7 +37,7 @@ def reading(path: Path) -> Iterator[None]:
         else:
             detail = f"no {error}" if isinstance(error, KeyError) else str(error)
             reason = f"it is damaged, cut short or not {path.suffix[1:].upper()} ({detail[:100]})"
-        raise MeshgenError(_one_line(f"cannot read {path}: {reason}")) from error
+        raise MeshgenError(printable(f"cannot read {path}: {reason}")) from error
 
 
 def check_face_count(count: int) -> None:
@@ -80,7 +80,3 @@ def usable(parts: list[Part]) -> list[Part]:
 def _has_area(mesh: Mesh, batch: int = 10_000) -> bool:
     starts = range(0, len(mesh.faces), batch)
     return any(area_vectors(mesh.vertices, mesh.faces[start : start + batch]).any() for start in starts)
-
-
-def _one_line(message: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in message)

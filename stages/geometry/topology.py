@@ -17,6 +17,10 @@ def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return np.cross(b - a, c - a) / 2
 
 
+def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(area_vectors(vertices, faces), axis=1)
+
+
 def volume(vertices: np.ndarray, faces: np.ndarray) -> float:
     """Positive for a closed surface that faces outwards."""
     centred = vertices.astype(np.float64) - vertices.mean(0)

@@ -6,7 +6,7 @@ import torch
 from schemas.mesh import Mesh
 from stages.geometry.raster import rasterise
 from stages.geometry.sampling import uv_to_screen
-from stages.geometry.topology import area_vectors, in_first_tile
+from stages.geometry.topology import area_vectors, face_areas, in_first_tile
 from stages.geometry.unit_box import UnitBox
 
 
@@ -17,7 +17,7 @@ def uv_fault(mesh: Mesh) -> str | None:
     if not np.isfinite(mesh.uv).all():
         return "has UVs that are not numbers"
     uv = in_first_tile(mesh.uv, mesh.faces)
-    area = np.linalg.norm(area_vectors(UnitBox.around(mesh.vertices).points(mesh.vertices), mesh.faces), axis=1)
+    area = face_areas(UnitBox.around(mesh.vertices).points(mesh.vertices), mesh.faces)
     area /= area.sum()
     uv_area = abs(area_vectors(np.pad(uv, ((0, 0), (0, 1))), mesh.faces)[:, 2])
     if area[(abs(uv[mesh.faces] - 0.5) > 0.51).any((1, 2))].sum() > 0.01:

@@ -8,7 +8,7 @@ from schemas.artifacts import Origin, Shape, digest
 from schemas.errors import MeshgenError
 from schemas.options import Run, ShapeOptions
 from stages.geometry.mesh_reading import read_mesh
-from stages.geometry.topology import area_vectors
+from stages.geometry.topology import face_areas
 from stages.networks.models import Models
 from stages.networks.profiles import PROFILES
 from stages.progress import step
@@ -37,7 +37,7 @@ def encode(mesh_file: Path, options: ShapeOptions, run: Run) -> Shape:
 
 def surface_points(corners: np.ndarray, count: int, seed: int) -> np.ndarray:
     """[F, 3, 3] triangles -> [count, 3] points, spread evenly by area and in random order."""
-    area = np.linalg.norm(area_vectors(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3)), axis=1)
+    area = face_areas(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3))
     if not area.any():
         raise MeshgenError("the mesh has no surface to encode: none of its faces has any area")
     rng = np.random.default_rng(seed)

@@ -12,7 +12,7 @@ from scipy.spatial import ConvexHull
 
 from stages.geometry.cameras import axes
 from stages.geometry.picture_frame import PictureFrame
-from stages.geometry.topology import area_vectors, unit
+from stages.geometry.topology import area_vectors, face_areas, unit
 
 SAMPLES, ROUNDS = 2000, 12
 SPREAD = np.array([0.12, 0.08, 0.1, 0.12, 0.1])  # how far off pitch, perspective, log depth and the shears tend to be
@@ -22,7 +22,7 @@ STEEPEST_BASE, SMALLEST_BASE = 0.2, 0.06  # radians, and a share of the square o
 
 def straighten(frame: PictureFrame, vertices: np.ndarray, faces: np.ndarray) -> PictureFrame:
     """The frame whose `upright` does that to `vertices`."""
-    area = np.linalg.norm(area_vectors(vertices, faces), axis=1).astype(np.float64)
+    area = face_areas(vertices, faces).astype(np.float64)
     corners = vertices[faces[np.random.default_rng(0).choice(len(faces), SAMPLES, p=area / area.sum())]]
     squared = _square_up(frame, corners.reshape(-1, 3))
     return _set_down(squared, squared.upright(vertices))
@@ -58,7 +58,7 @@ def _set_down(frame: PictureFrame, upright: np.ndarray) -> PictureFrame:
     """Turns the broadest flat of the convex hull's underside level, if there is one that nearly is."""
     hull = ConvexHull(upright, qhull_options="QJ")
     under = hull.equations[:, 1] < -np.cos(STEEPEST_BASE)
-    normals, area = hull.equations[under, :3], np.linalg.norm(area_vectors(upright, hull.simplices[under]), axis=1)
+    normals, area = hull.equations[under, :3], face_areas(upright, hull.simplices[under])
     flats = (normals @ normals.T > np.cos(0.04)) * area
     if not under.any() or flats.sum(1).max() < SMALLEST_BASE * np.ptp(upright, axis=0).max() ** 2:
         return frame

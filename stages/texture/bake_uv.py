@@ -16,7 +16,7 @@ from schemas.options import BakeOptions, Run
 from stages.devices import chunk_size, pick_device
 from stages.geometry.colour import to_bytes, to_srgb
 from stages.geometry.surface import Points, Surface
-from stages.geometry.topology import area_vectors
+from stages.geometry.topology import area_vectors, face_areas
 from stages.networks.models import Models
 from stages.networks.upscaler import REAL_ESRGAN
 from stages.progress import log, step
@@ -84,6 +84,6 @@ def _views(materials: Materials, surface: Surface, upscaling: Models | None) -> 
 def _texels_per_unit(surface: Surface, size: int) -> float:
     """Along the surface, where the atlas is nearly at its densest."""
     assert surface.mesh.uv is not None
-    area = np.linalg.norm(area_vectors(surface.vertices.cpu().numpy(), surface.mesh.faces), axis=1)
+    area = face_areas(surface.vertices.cpu().numpy(), surface.mesh.faces)
     uv_area = abs(area_vectors(np.pad(surface.mesh.uv, ((0, 0), (0, 1))), surface.mesh.faces)[:, 2])
     return size * math.sqrt(np.quantile(uv_area / (area + 1e-20), 0.9, weights=area, method="inverted_cdf"))
